@@ -1,0 +1,54 @@
+"""Compile every CUDA file with NVRTC for each supported architecture. Needs no GPU."""
+
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from importlib.resources import files
+from itertools import product
+
+import numpy as np
+from cuda.bindings import nvrtc
+
+from sigsim_kernels.cuda import programs
+
+ARCHITECTURES = ("sm_75", "sm_80", "sm_90", "sm_100")
+GENERAL = [
+    ("PACKED", "uint32", "int32", "float64"),
+    ("DENSE", "float32", "int32", "float64"),
+    ("CSR", "uint16", "int64", "int64"),
+]
+PROGRAMS = [
+    programs.BIT_POPCOUNT,
+    programs.KEEP_BEST,
+    programs.LEAST_SHARED,
+    *(programs.bit_planes(pairs) for pairs in (1, 16)),
+    *(programs.bit_filter(c, programs.filter_query_tiles(c, 1000)) for c in (1, 8, 64)),
+    *(programs.general(layout, *map(np.dtype, dtypes)) for layout, *dtypes in GENERAL),
+]
+
+
+def complaint(program: programs.Program, architecture: str) -> str:
+    """The compiler's errors and warnings, or nothing."""
+    _, handle = nvrtc.nvrtcCreateProgram(program.source().encode(), b"kernel.cu", 0, [], [])
+    options = [o.encode() for o in (*programs.COMPILER_OPTIONS, f"-arch={architecture}")]
+    (status,) = nvrtc.nvrtcCompileProgram(handle, len(options), options)
+    log = b" " * nvrtc.nvrtcGetProgramLogSize(handle)[1]
+    nvrtc.nvrtcGetProgramLog(handle, log)
+    text = log.decode().strip("\0 \n")
+    failed = text or status != nvrtc.nvrtcResult.NVRTC_SUCCESS
+    return f"{program} for {architecture}: {status.name}\n{text}" if failed else ""
+
+
+def main() -> int:
+    names = (path.name for path in files("sigsim_kernels.cuda").iterdir())
+    sources = {name.removesuffix(".cu") for name in names if name.endswith(".cu")}
+    unlisted = sources - {program.name for program in PROGRAMS}
+    jobs = list(product(PROGRAMS, ARCHITECTURES))
+    with ThreadPoolExecutor() as pool:
+        complaints = [text for text in pool.map(lambda job: complaint(*job), jobs) if text]
+    complaints += [f"{name}.cu is missing from PROGRAMS" for name in sorted(unlisted)]
+    print("\n".join(complaints) or f"compiled {len(sources)} CUDA files in {len(jobs)} variants")
+    return bool(complaints)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

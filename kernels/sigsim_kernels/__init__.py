@@ -1,0 +1,1 @@
+"""Scoring kernels behind sigsim: blocks in, arrays out. Not a public interface."""

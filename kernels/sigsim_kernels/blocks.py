@@ -1,0 +1,233 @@
+"""The three layouts in which rows are scored: packed bits, dense values and CSR."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple, TypeAlias
+
+import numpy as np
+
+from sigsim_kernels.arrays import Array, module_of, run_of_each, running_starts, to_device
+
+CHUNK_BYTES = 16  # packed rows are padded to the width of one GPU load
+SLAB_CELLS = 1 << 26  # bounds temporaries; cupy.packbits also counts cells in 32 bits
+
+
+class ValueRange(NamedTuple):
+    """Bounds on a block's values, and whether all of them are whole numbers."""
+
+    lowest: float
+    highest: float
+    whole: bool
+
+    @property
+    def magnitude(self) -> float:
+        return max(-self.lowest, self.highest)
+
+    @property
+    def binary(self) -> bool:
+        return self.whole and self.lowest >= 0 and self.highest <= 1
+
+
+class Csr(NamedTuple):
+    """Sparse rows with ascending, distinct columns. CuPy's own class cannot hold integers."""
+
+    values: Array
+    columns: Array
+    starts: Array
+    width: int
+
+    @property
+    def rows(self) -> int:
+        return len(self.starts) - 1
+
+    def entry_rows(self) -> Array:
+        return run_of_each(self.starts, len(self.values))
+
+    def moved(self, *, gpu: bool) -> Csr:
+        values, columns, starts = (to_device(array, gpu=gpu) for array in self[:3])
+        return Csr(values, columns, starts, self.width)
+
+    def sliced(self, start: int, stop: int) -> Csr:
+        starts = self.starts[start : stop + 1].astype(np.int64)
+        entries = slice(int(starts[0]), int(starts[-1]))
+        return Csr(self.values[entries], self.columns[entries], starts - starts[0], self.width)
+
+
+def slabs(rows: int, width: int) -> Iterator[slice]:
+    step = max(1, SLAB_CELLS // max(1, width))
+    return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+
+
+def packed_bytes(width: int) -> int:
+    return -(-width // (8 * CHUNK_BYTES)) * CHUNK_BYTES
+
+
+def pack(matrix: Array) -> Array:
+    """Padded rows of 32-bit words, with a bit set for each cell that is not zero."""
+    xp = module_of(matrix)
+    rows, width = matrix.shape
+    row_bytes = packed_bytes(width)
+    packed = xp.empty((rows, row_bytes), np.uint8)
+    for slab in slabs(rows, width):
+        cells = xp.zeros((slab.stop - slab.start, 8 * row_bytes), bool)
+        cells[:, :width] = matrix[slab] != 0
+        packed[slab] = xp.packbits(cells.ravel(), bitorder="little").reshape(-1, row_bytes)
+    return packed.view(np.uint32)
+
+
+def _sparse(matrix: Array) -> Csr:
+    xp = module_of(matrix)
+    stored = matrix != 0
+    columns = (xp.flatnonzero(stored) % matrix.shape[1]).astype(np.int32)
+    return Csr(matrix[stored], columns, running_starts(stored.sum(axis=1)), matrix.shape[1])
+
+
+@dataclass(frozen=True, eq=False)
+class BitBlock:
+    """Packed rows, stably sorted by their totals so that one cut-off serves a whole tile."""
+
+    words: Array
+    totals: Array
+    order: Array  # the row number of each stored row
+    width: int
+    largest_total: int
+    span: ClassVar[ValueRange] = ValueRange(0, 1, True)
+
+    @classmethod
+    def from_words(cls, words: Array, width: int) -> BitBlock:
+        xp = module_of(words)
+        totals = xp.bitwise_count(words.view(np.uint64)).sum(axis=1, dtype=np.int32)
+        # NumPy sorts 16-bit keys in linear time.
+        keys = totals.astype(np.uint16) if width < 1 << 16 else totals
+        order = xp.argsort(keys, kind="stable").astype(np.int32)
+        totals = totals[order]
+        largest_total = int(totals[-1]) if len(totals) else 0
+        return cls(words.take(order, axis=0), totals, order, width, largest_total)
+
+    @property
+    def rows(self) -> int:
+        return len(self.words)
+
+    @property
+    def arrays(self) -> tuple[Array, ...]:
+        return self.words, self.totals, self.order
+
+    @property
+    def most_entries(self) -> int:
+        return self.largest_total
+
+    def words_in_row_order(self) -> Array:
+        words = module_of(self.words).empty_like(self.words)
+        words[self.order] = self.words
+        return words
+
+    def moved(self, *, gpu: bool) -> BitBlock:
+        words, totals, order = (to_device(array, gpu=gpu) for array in self.arrays)
+        return replace(self, words=words, totals=totals, order=order)
+
+    def take(self, rows: Array) -> BitBlock:
+        xp = module_of(self.words)
+        stored_at = xp.empty_like(self.order)
+        stored_at[self.order] = xp.arange(self.rows, dtype=np.int32)
+        return self.from_words(self.words.take(stored_at[xp.asarray(rows)], axis=0), self.width)
+
+    def to_dense(self) -> Array:
+        xp = module_of(self.words)
+        packed = self.words_in_row_order().view(np.uint8)
+        cells = xp.empty((self.rows, self.width), np.uint8)
+        for slab in slabs(self.rows, self.width):
+            bits = xp.unpackbits(packed[slab].ravel(), bitorder="little")
+            cells[slab] = bits.reshape(-1, 8 * packed.shape[1])[:, : self.width]
+        return cells
+
+    def to_csr(self) -> Csr:
+        return _sparse(self.to_dense())
+
+    def describe(self) -> str:
+        return "bits"
+
+
+@dataclass(frozen=True, eq=False)
+class DenseBlock:
+    values: Array
+    span: ValueRange
+
+    @property
+    def rows(self) -> int:
+        return len(self.values)
+
+    @property
+    def width(self) -> int:
+        return self.values.shape[1]
+
+    @property
+    def arrays(self) -> tuple[Array, ...]:
+        return (self.values,)
+
+    @property
+    def most_entries(self) -> int:
+        return self.width
+
+    def moved(self, *, gpu: bool) -> DenseBlock:
+        return DenseBlock(to_device(self.values, gpu=gpu), self.span)
+
+    def take(self, rows: Array) -> DenseBlock:
+        return DenseBlock(self.values.take(module_of(self.values).asarray(rows), axis=0), self.span)
+
+    def to_dense(self) -> Array:
+        return self.values
+
+    def to_csr(self) -> Csr:
+        return _sparse(self.values)
+
+    def describe(self) -> str:
+        return f"dense {self.values.dtype}"
+
+
+@dataclass(frozen=True, eq=False)
+class CsrBlock:
+    matrix: Csr
+    span: ValueRange
+    most_entries: int  # no row stores more
+
+    @property
+    def rows(self) -> int:
+        return self.matrix.rows
+
+    @property
+    def width(self) -> int:
+        return self.matrix.width
+
+    @property
+    def arrays(self) -> tuple[Array, ...]:
+        return self.matrix[:3]
+
+    def moved(self, *, gpu: bool) -> CsrBlock:
+        return replace(self, matrix=self.matrix.moved(gpu=gpu))
+
+    def take(self, rows: Array) -> CsrBlock:
+        values, columns, starts, width = self.matrix
+        xp = module_of(values)
+        rows = xp.asarray(rows)
+        new_starts = running_starts(starts[rows + 1] - starts[rows])
+        count = int(new_starts[-1])
+        shifts = starts[rows] - new_starts[:-1]
+        entries = xp.arange(count) + shifts[run_of_each(new_starts, count)]
+        return replace(self, matrix=Csr(values[entries], columns[entries], new_starts, width))
+
+    def to_dense(self) -> Array:
+        values = self.matrix.values
+        cells = module_of(values).zeros((self.rows, self.width), values.dtype)
+        cells[self.matrix.entry_rows(), self.matrix.columns] = values
+        return cells
+
+    def to_csr(self) -> Csr:
+        return self.matrix
+
+    def describe(self) -> str:
+        return f"CSR {self.matrix.values.dtype}"
+
+
+Block: TypeAlias = BitBlock | DenseBlock | CsrBlock

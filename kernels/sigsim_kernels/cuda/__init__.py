@@ -1,0 +1,1 @@
+"""CUDA kernels, one operation a file, and the Python that launches them."""

@@ -1,0 +1,114 @@
+// Packed rows against many unweighted queries, on the tensor cores.
+//
+// A warp holds 16 * QUERY_TILES queries in registers and streams one tile of rows past them. The
+// rows are sorted by total, so each query needs one least count for the whole tile. The counters
+// start at minus that: a pair survives if its sign bit clears, and only survivors are scored.
+//
+// STEPS: the row's length in units of 512 bits. DEPTH: how many strips of 8 rows are loaded ahead.
+#include "bits.cuh"
+#include "scan.cuh"
+#include "sink.cuh"
+
+static_assert(QUERY_TILES <= 4, "a strip's survivors are noted in 16 bits");
+
+// `queries` is [query, chunk]; `least` comes from least_shared.cu.
+extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
+bit_filter(Scan scan, Sink sink, const uint4* __restrict__ queries, i64 row_chunks,
+           const short2* __restrict__ least, i64 visits) {
+    const int lane = threadIdx.x % 32, g = lane / 4, t = lane % 4;
+    const int chunks = row_chunks, query_count = sink.queries;
+    // Neighbouring warps share a tile, so that they find its rows in the cache.
+    const int groups = (query_count + 16 * QUERY_TILES - 1) / (16 * QUERY_TILES);
+    const i64 warp = (i64)blockIdx.x * (THREADS / 32) + threadIdx.x / 32;
+    if (warp / groups >= visits) return;
+    const Tile tile = locate(scan, warp / groups);
+    const int first_query = warp % groups * 16 * QUERY_TILES + g;
+
+    // A tie with the cut loses if every row of the tile comes after the cut's row.
+    const int low_total = tile.block.totals[tile.start];
+    const int high_total = tile.block.totals[tile.stop - 1];
+    const i64 earliest_row =
+        tile.block.first_row + (low_total == high_total ? tile.block.order[tile.start] : 0);
+    int needed[2 * QUERY_TILES], easiest = NEVER;
+#pragma unroll
+    for (int line = 0; line < 2 * QUERY_TILES; ++line) needed[line] = NEVER;
+    for (int total = low_total; total <= high_total; ++total) {
+#pragma unroll
+        for (int line = 0; line < 2 * QUERY_TILES; ++line) {
+            const int query = first_query + 8 * line;
+            if (query >= query_count) continue;
+            const short2 bounds = least[(i64)total * query_count + query];
+            const bool ties_lose = earliest_row > __ldg(&sink.cuts[query].row);
+            needed[line] = min(needed[line], ties_lose ? bounds.y : bounds.x);
+            easiest = min(easiest, needed[line]);
+        }
+    }
+    if (__all_sync(WHOLE_WARP, easiest == NEVER)) return;
+
+    uint4 held[2 * QUERY_TILES][STEPS];
+#pragma unroll
+    for (int line = 0; line < 2 * QUERY_TILES; ++line) {
+        const uint4* query = queries + (i64)min(first_query + 8 * line, query_count - 1) * chunks;
+#pragma unroll
+        for (int step = 0; step < STEPS; ++step)
+            held[line][step] = 4 * step + t < chunks ? query[4 * step + t] : uint4{};
+    }
+
+    // Loads beyond a row or the tile are clamped. They meet zero bits or are dropped below.
+    const uint4* cells = (const uint4*)tile.block.cells + (i64)tile.start * chunks;
+    const int rows = tile.stop - tile.start, last_chunk = min(4 * (STEPS - 1) + t, chunks - 1);
+    uint4 ahead[DEPTH][STEPS];
+    auto load_strip = [&](uint4* strip, int first) {
+        const uint4* row = cells + min(first + g, rows - 1) * chunks;
+#pragma unroll
+        for (int step = 0; step < STEPS; ++step)
+            strip[step] = __ldg(row + (step < STEPS - 1 ? 4 * step + t : last_chunk));
+    };
+#pragma unroll
+    for (int depth = 0; depth < DEPTH; ++depth) load_strip(ahead[depth], 8 * depth);
+
+    unsigned notes[TILE_ROWS / 8];  // a strip's first row, and a bit for each of its survivors
+    int note_count = 0;
+#pragma unroll 1
+    for (int first = 0; first < rows; first += 8 * DEPTH) {
+#pragma unroll
+        for (int depth = 0; depth < DEPTH; ++depth) {
+            int4 counts[QUERY_TILES];
+#pragma unroll
+            for (int m = 0; m < QUERY_TILES; ++m)
+                counts[m] = {-needed[2 * m], -needed[2 * m], -needed[2 * m + 1], -needed[2 * m + 1]};
+#pragma unroll
+            for (int step = 0; step < STEPS; ++step) {
+#pragma unroll
+                for (int m = 0; m < QUERY_TILES; ++m)
+                    counts[m] = add_shared_bits(
+                        counts[m], held[2 * m][step], held[2 * m + 1][step], ahead[depth][step]);
+            }
+            load_strip(ahead[depth], first + 8 * (depth + DEPTH));
+
+            int signs = -1;
+#pragma unroll
+            for (int m = 0; m < QUERY_TILES; ++m)
+                signs &= counts[m].x & counts[m].y & counts[m].z & counts[m].w;
+            if (__builtin_expect(__any_sync(WHOLE_WARP, signs >= 0), false)) {
+                unsigned note = first + 8 * depth << 16;
+#pragma unroll
+                for (int m = 0; m < QUERY_TILES; ++m)
+                    note |= ((counts[m].x >= 0) | (counts[m].y >= 0) << 1 |
+                             (counts[m].z >= 0) << 2 | (counts[m].w >= 0) << 3) << 4 * m;
+                if (signs >= 0) notes[note_count++] = note;
+            }
+        }
+    }
+
+    // Scoring waits until here, where the queries' registers are free and the lanes work together.
+    for (unsigned note = 0; (note & 0xffff) || note_count; note &= note - 1) {
+        if (!(note & 0xffff)) note = notes[--note_count];
+        const int bit = __ffs(note) - 1;
+        const int query = first_query + 8 * (bit / 2), row = (note >> 16) + 2 * t + bit % 2;
+        if (row >= rows) continue;
+        const int shared = shared_bits(cells + row * chunks, queries + (i64)query * chunks, chunks);
+        sink.emit(query, shared, tile.block.totals[tile.start + row],
+                  [&] { return tile.block.first_row + tile.block.order[tile.start + row]; });
+    }
+}

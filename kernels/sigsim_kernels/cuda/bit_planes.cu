@@ -1,0 +1,69 @@
+// Packed rows against weighted queries, on the tensor cores. Bound by memory for a few queries.
+//
+// Each "entry" is a vector of whole numbers split into bit planes. Entry 0 sums to the row's
+// weighted total, and entry 1 + q to what the row shares with query q. A pass scores 16 rows
+// against 4 entries. Lane 4g + t receives all planes of entry t, so it shifts and adds alone.
+//
+// PLANE_PAIRS: half the number of planes. PASSES: how many passes a thread block makes.
+#include "bits.cuh"
+#include "scan.cuh"
+#include "sink.cuh"
+
+// `fragments` is [pass, step, plane pair, lane], and zero beyond the row's last chunk.
+extern "C" __global__ void __launch_bounds__(THREADS)
+bit_planes(Scan scan, Sink sink, const uint4* __restrict__ fragments, i64 row_chunks) {
+    const Tile tile = locate(scan, blockIdx.x);
+    const int lane = threadIdx.x % 32, g = lane / 4, t = lane % 4;
+    const int chunks = row_chunks, steps = (chunks + 7) / 8 * 2;
+    const int first_pass = blockIdx.y * PASSES;
+    const int end_pass = min(first_pass + PASSES, (int)(sink.queries + 4) / 4);
+
+    for (int first = tile.start + threadIdx.x / 32 * 16; first < tile.stop; first += THREADS / 2) {
+        const int upper_row = first + g, lower_row = upper_row + 8;
+        const uint4* cells = (const uint4*)tile.block.cells;
+        const uint4* upper = cells + (i64)min(upper_row, tile.stop - 1) * chunks;
+        const uint4* lower = cells + (i64)min(lower_row, tile.stop - 1) * chunks;
+        double upper_total, lower_total;
+
+        // Every thread block needs pass 0, for the totals.
+        for (int pass = 0; pass < end_pass; pass = max(pass + 1, first_pass)) {
+            const uint4* planes = fragments + (i64)pass * steps * PLANE_PAIRS * 32 + lane;
+            int4 counts[PLANE_PAIRS] = {};
+            auto take_step = [&](uint4 upper_chunk, uint4 lower_chunk) {
+#pragma unroll
+                for (int pair = 0; pair < PLANE_PAIRS; ++pair, planes += 32)
+                    counts[pair] = add_shared_bits(counts[pair], upper_chunk, lower_chunk, *planes);
+            };
+#pragma unroll 1
+            for (int step = 0; step < steps; step += 2) {  // two steps keep more loads in flight
+                int near = min(4 * step + t, chunks - 1), far = min(4 * step + 4 + t, chunks - 1);
+                uint4 upper_near = __ldg(upper + near), upper_far = __ldg(upper + far);
+                uint4 lower_near = __ldg(lower + near), lower_far = __ldg(lower + far);
+                take_step(upper_near, lower_near);
+                take_step(upper_far, lower_far);
+            }
+
+            u64 upper_sum = 0, lower_sum = 0;
+#pragma unroll
+            for (int pair = 0; pair < PLANE_PAIRS; ++pair) {
+                upper_sum += (u64)(counts[pair].x + 2u * counts[pair].y) << 2 * pair;
+                lower_sum += (u64)(counts[pair].z + 2u * counts[pair].w) << 2 * pair;
+            }
+            const double upper_shared = upper_sum, lower_shared = lower_sum;
+            if (pass == 0) {
+                upper_total = __shfl_sync(WHOLE_WARP, upper_shared, 4 * g);
+                lower_total = __shfl_sync(WHOLE_WARP, lower_shared, 4 * g);
+            }
+            const int query = 4 * pass + t - 1;
+            auto emit = [&](int row, double shared, double total) {
+                auto row_number = [&] { return tile.block.first_row + tile.block.order[row]; };
+                if (row < tile.stop) sink.emit(query, shared, total, row_number);
+            };
+            if (pass >= first_pass && query >= 0 && query < sink.queries) {
+                emit(upper_row, upper_shared, upper_total);
+                emit(lower_row, lower_shared, lower_total);
+            }
+            __syncwarp();
+        }
+    }
+}

@@ -1,0 +1,152 @@
+"""Top-k and threshold search on the GPU, for every scoring kernel.
+
+A kernel appends to a query's list the rows that rank no lower than the query's cut. For a top k,
+ever larger samples raise the cut first: the k-th best of a sample is never better than the true
+k-th best, so nothing is lost. A query whose list overflows is searched again with a longer one.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import cupy
+import numpy as np
+
+from sigsim_kernels.arrays import Array
+from sigsim_kernels.blocks import Block
+from sigsim_kernels.cuda.launch import address, launch, scratch_memory
+from sigsim_kernels.cuda.programs import KEEP_BEST
+from sigsim_kernels.cuda.scans import Scan, plan_scans
+from sigsim_kernels.cuda.scorers import Output, make_scorer
+from sigsim_kernels.hits import Hits, Selection
+from sigsim_kernels.metrics import Scoring
+from sigsim_kernels.queries import largest_batch
+
+CANDIDATE = np.dtype([("score", np.float64), ("row", np.int64)])
+BATCH_CANDIDATES = 1 << 25  # 512 MiB of lists
+BATCH_QUERIES = 1 << 15
+THRESHOLD_CANDIDATES = 1 << 22
+SHORTEST_LIST = 1024
+LIST_MARGIN = 4  # over the k * growth candidates that a round is expected to find
+RETRY_GROWTH = 16
+SORTED_ON_HOST = 2048
+
+
+def find_hits(
+    blocks: Sequence[Block], queries: Block, scoring: Scoring, selection: Selection
+) -> Hits:
+    with scratch_memory():
+        found = list(_search(blocks, queries, scoring, selection))
+    if len(found) == 1:
+        return found[0]
+    hits = Hits.concatenate(found)
+    return hits.take(np.argsort(hits.query, kind="stable"))
+
+
+def fill_scores(scores: Array, block: Block, queries: Block, scoring: Scoring) -> None:
+    step = min(BATCH_QUERIES, largest_batch(queries))
+    with scratch_memory():
+        (scan,) = plan_scans([block], queries, scoring)
+        for first in range(0, queries.rows, step):
+            batch = _subset(queries, np.arange(first, min(first + step, queries.rows)))
+            output = Output(address(scores, np.float64) + first * scores.itemsize, queries.rows)
+            make_scorer(scan, batch, scoring, output).run()
+        cupy.cuda.get_current_stream().synchronize()
+
+
+def _search(
+    blocks: Sequence[Block], queries: Block, scoring: Scoring, selection: Selection
+) -> Iterator[Hits]:
+    """Ranked hits, in parts that share no query."""
+    k, scans = selection.k, plan_scans(blocks, queries, scoring)
+    capacity, fractions = _plan_rounds(sum(block.rows for block in blocks), queries.rows, k)
+    cuts = np.full(queries.rows, np.array((selection.threshold, 2**63 - 1), CANDIDATE))
+    capacities = np.full(queries.rows, capacity)
+    wanted = np.zeros(queries.rows, np.int64)
+    waiting = np.arange(queries.rows)
+    while len(waiting):
+        overflowed = []
+        for numbers in _batches(waiting, capacities, largest_batch(queries)):
+            lists = _Lists(cuts[numbers], int(capacities[numbers].max()))
+            counts = lists.fill(scans, _subset(queries, numbers), scoring, fractions, k)
+            wanted[numbers] = counts if k is None else np.minimum(counts, k)
+            selection.require_room(int(wanted.sum()))
+            fits = counts <= lists.capacity
+            hits = lists.ranked(np.where(fits, wanted[numbers], 0))
+            yield hits._replace(query=numbers[hits.query])
+            if not fits.all():
+                overflowed.append(numbers[~fits])
+                cuts[numbers] = lists.cuts()
+                # The cut has risen since the count, so a top k may need far less room.
+                longest = counts.max() if k is None else RETRY_GROWTH * lists.capacity
+                capacities[numbers] = np.minimum(counts, longest)
+        waiting, fractions = np.concatenate([waiting[:0], *overflowed]), [1.0]
+
+
+def _plan_rounds(rows: int, queries: int, k: int | None) -> tuple[int, list[float]]:
+    """The length of a query's list, and the fraction of the rows that each round scans."""
+    if k is None:
+        return min(rows, max(SHORTEST_LIST, THRESHOLD_CANDIDATES // queries)), [1.0]
+    # Few queries can afford long lists, and so need fewer and smaller samples.
+    growth, shortest = (128, 8 * SHORTEST_LIST) if queries * k <= 1024 else (16, SHORTEST_LIST)
+    capacity = min(rows, max(shortest, LIST_MARGIN * growth * k))
+    fractions = [1.0]
+    while fractions[0] * rows > capacity:
+        fractions.insert(0, fractions[0] / growth)
+    return capacity, fractions
+
+
+def _batches(waiting: np.ndarray, capacities: np.ndarray, most: int) -> Iterator[np.ndarray]:
+    waiting = waiting[np.argsort(-capacities[waiting], kind="stable")]
+    while len(waiting):
+        size = max(1, min(most, BATCH_QUERIES, BATCH_CANDIDATES // capacities[waiting[0]]))
+        yield np.sort(waiting[:size])
+        waiting = waiting[size:]
+
+
+def _subset(queries: Block, numbers: np.ndarray) -> Block:
+    return queries if len(numbers) == queries.rows else queries.take(numbers)
+
+
+class _Lists:
+    """The cuts and candidate lists of a batch of queries. A candidate is two int64 on the GPU."""
+
+    def __init__(self, cuts: np.ndarray, capacity: int) -> None:
+        self.capacity = capacity
+        self._cuts = cupy.asarray(cuts.view(np.int64))
+        self._lists = cupy.empty((len(cuts), capacity, 2), np.int64)
+        self._counts = cupy.empty(len(cuts), np.int64)
+
+    def fill(
+        self,
+        scans: Sequence[Scan],
+        queries: Block,
+        scoring: Scoring,
+        fractions: Sequence[float],
+        k: int | None,
+    ) -> np.ndarray:
+        """Run the rounds without waiting for any, and return how many rows passed the last."""
+        cuts, lists, counts = (
+            address(a, np.int64) for a in (self._cuts, self._lists, self._counts)
+        )
+        output = Output(cuts=cuts, lists=lists, counts=counts, capacity=self.capacity)
+        scorers = [make_scorer(scan, queries, scoring, output) for scan in scans]
+        for fraction in fractions:
+            self._counts.fill(0)
+            for scorer in scorers:
+                scorer.run(fraction)
+            if k is not None:
+                launch(KEEP_BEST, (queries.rows,), cuts, lists, counts, self.capacity, k)
+        return self._counts.get()
+
+    def cuts(self) -> np.ndarray:
+        return self._cuts.get().view(CANDIDATE)
+
+    def ranked(self, lengths: np.ndarray) -> Hits:
+        """The first `lengths` candidates of the lists, in rank order, on the host."""
+        longest = int(lengths.max())
+        fronts, xp = self._lists[:, :longest], cupy
+        if fronts.size <= 2 * SORTED_ON_HOST:
+            fronts, xp = fronts.get(), np
+        queries, slots = xp.nonzero(xp.arange(longest) < xp.asarray(lengths)[:, None])
+        scores, rows = fronts[queries, slots, 0], fronts[queries, slots, 1]
+        hits = Hits(queries, rows, scores.view(np.float64))
+        return hits.take(hits.ranking()).to_host()

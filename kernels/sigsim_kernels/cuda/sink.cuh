@@ -1,0 +1,30 @@
+// Where every scoring kernel sends its sums: into a score matrix, or into lists of candidates.
+#include "formula.cuh"
+
+struct Sink {
+    Formula formula;
+    const double* query_totals;
+    i64 queries;
+    double* scores;  // [row, query]; null in a search
+    i64 scores_a_row;
+    const Candidate* cuts;  // a query keeps what ranks no lower than its cut
+    Candidate* lists;       // [query, capacity]
+    u64* counts;            // go on counting when a list is full, so the host sees the overflow
+    i64 capacity;
+
+    // `row_number` is a function, because most pairs are dropped without looking it up.
+    template <class RowNumber>
+    __device__ void emit(i64 query, double shared, double target, RowNumber row_number) const {
+        double score = formula(shared, __ldg(query_totals + query), target);
+        if (scores) {
+            scores[row_number() * scores_a_row + query] = score;
+            return;
+        }
+        double cut_score = __ldg(&cuts[query].score);
+        if (score < cut_score) return;
+        i64 row = row_number();
+        if (score == cut_score && row > __ldg(&cuts[query].row)) return;
+        u64 slot = atomicAdd(counts + query, 1ull);
+        if (slot < capacity) lists[query * capacity + slot] = {score, row};
+    }
+};

@@ -1,0 +1,69 @@
+"""What is computed for a pair of rows."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from sigsim_kernels.blocks import ValueRange
+
+
+class Formula(IntEnum):
+    """A score as a function of three sums; written out in cpu/formula.py and cuda/formula.cuh."""
+
+    RUZICKA = 0
+    DICE = 1
+    TVERSKY = 2
+    CONTAINMENT = 3
+    COSINE = 4
+    PEARSON = 5
+
+
+class Metric(NamedTuple):
+    formula: Formula
+    presence: bool = False  # every value that is not zero counts as 1
+
+    @property
+    def min_based(self) -> bool:
+        """Whether the sums are of minima and values, rather than of products and squares."""
+        return self.formula < Formula.COSINE
+
+
+METRICS = {
+    "ruzicka": Metric(Formula.RUZICKA),
+    "tanimoto": Metric(Formula.RUZICKA),
+    "minmax": Metric(Formula.RUZICKA),
+    "jaccard": Metric(Formula.RUZICKA, presence=True),
+    "dice": Metric(Formula.DICE),
+    "tversky": Metric(Formula.TVERSKY),
+    "containment": Metric(Formula.CONTAINMENT, presence=True),
+    "cosine": Metric(Formula.COSINE),
+    "pearson": Metric(Formula.PEARSON),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Scoring:
+    """A metric with its settings. Weights are host arrays, and None means all ones."""
+
+    metric: Metric
+    alpha: float = 0.0
+    beta: float = 0.0
+    target_weights: np.ndarray | None = None
+    query_weights: np.ndarray | None = None
+
+    @cached_property
+    def target_weight_span(self) -> ValueRange:
+        return _weight_span(self.target_weights)
+
+    @cached_property
+    def query_weight_span(self) -> ValueRange:
+        return _weight_span(self.query_weights)
+
+
+def _weight_span(weights: np.ndarray | None) -> ValueRange:
+    if weights is None:
+        return ValueRange(1, 1, True)
+    return ValueRange(0, float(weights.max()), bool((weights == np.floor(weights)).all()))

@@ -1,0 +1,158 @@
+"""Choose how a block is scored, and lay a batch of host queries out for that route."""
+
+import math
+from enum import Enum
+from typing import NamedTuple
+
+import numpy as np
+
+from sigsim_kernels.blocks import BitBlock, Block, CsrBlock, pack, packed_bytes
+from sigsim_kernels.errors import SumOverflowError
+from sigsim_kernels.metrics import Formula, Scoring
+
+BATCH_CELLS = 1 << 24  # of the dense matrix that a batch of queries becomes
+LARGEST_SUM = 1e300
+MOST_PLANES = 32
+SMALLEST_EXPONENT = -1000  # keeps a row's scale, a power of two, finite
+
+
+class Route(Enum):
+    PLANES = "bit planes"
+    # The general path. Whole numbers below 2**53 sum exactly in float64 too, and faster.
+    FLOAT = "float64"
+    INTEGER = "int64"
+
+
+class QueryPlanes(NamedTuple):
+    """Whole numbers split into bits: the sum over a packed row is a shifted sum of popcounts."""
+
+    planes: np.ndarray  # [1 + query, plane, word]; entry 0 yields the target's total
+    totals: np.ndarray
+
+
+class QueryColumns(NamedTuple):
+    """Queries for the general path, weighted and, where the metric asks, scaled and centred."""
+
+    values: np.ndarray  # [feature, query]
+    # If given, `values` has a line for each of these features and a last one for all others.
+    features: np.ndarray | None
+    totals: np.ndarray
+    target_weights: np.ndarray | None
+    width: int
+
+
+def choose_route(block: Block, queries: Block, scoring: Scoring) -> Route:
+    metric = scoring.metric
+    target_span, query_span = (
+        BitBlock.span if metric.presence else side.span for side in (block, queries)
+    )
+    weight_spans = scoring.target_weight_span, scoring.query_weight_span
+    target_top = max(1, target_span.magnitude) * max(1, weight_spans[0].highest)
+    query_top = max(1, query_span.magnitude) * max(1, weight_spans[1].highest)
+    top = max(target_top, query_top)
+    terms = max(block.most_entries, queries.most_entries, 1)
+    if top * terms > LARGEST_SUM:
+        raise SumOverflowError(top)
+    whole = all(span.whole for span in (target_span, query_span, *weight_spans))
+    largest_sum = terms * (top if metric.min_based else top * top)
+    if not whole or metric.formula == Formula.PEARSON or largest_sum >= 2**63:
+        return Route.FLOAT
+    largest_term = target_top if metric.min_based else target_top * top
+    if isinstance(block, BitBlock) and query_span.lowest >= 0 and largest_term < 2**MOST_PLANES:
+        return Route.PLANES
+    return Route.FLOAT if largest_sum < 2**53 else Route.INTEGER
+
+
+def largest_batch(queries: Block) -> int:
+    """How many queries may be laid out at once."""
+    dense = BATCH_CELLS // queries.width
+    if isinstance(queries, CsrBlock):
+        return max(1, dense, math.isqrt(BATCH_CELLS // max(1, queries.most_entries)))
+    return max(1, dense)
+
+
+def query_planes(queries: Block, scoring: Scoring, width: int) -> QueryPlanes:
+    """For a packed block of the given width, which the queries' own may exceed."""
+    weights = scoring.target_weights
+    if isinstance(queries, BitBlock) and weights is None and scoring.query_weights is None:
+        words = queries.words_in_row_order()
+        totals = np.bitwise_count(words).sum(axis=1, dtype=np.float64)
+        planes = np.full((1 + queries.rows, 1, packed_bytes(width) // 4), 2**32 - 1, np.uint32)
+        planes[1:, 0] = words[:, : planes.shape[2]]
+        return QueryPlanes(planes, totals)
+
+    weights = np.ones(width, np.int64) if weights is None else weights[:width].astype(np.int64)
+    terms = np.empty((1 + queries.rows, width), np.uint32)
+    totals = np.empty(queries.rows)
+    step = max(1, BATCH_CELLS // queries.width)
+    for start in range(0, queries.rows, step):
+        rows = np.arange(start, min(start + step, queries.rows))
+        some = queries if len(rows) == queries.rows else queries.take(rows)
+        values = _weighted(some.to_dense(), scoring.query_weights, scoring, np.int64)
+        if scoring.metric.min_based:
+            terms[1 + rows], totals[rows] = np.minimum(values[:, :width], weights), values.sum(1)
+        else:
+            terms[1 + rows], totals[rows] = values[:, :width] * weights, (values * values).sum(1)
+    terms[0] = weights if scoring.metric.min_based else weights * weights
+    count = max(1, int(terms.max()).bit_length())
+    return QueryPlanes(_split_into_planes(terms, count), totals)
+
+
+def query_columns(queries: Block, scoring: Scoring, route: Route) -> QueryColumns:
+    dtype = np.dtype(route.value)
+    weights, features = scoring.query_weights, None
+    if isinstance(queries, CsrBlock) and queries.rows * queries.width > BATCH_CELLS:
+        features, slots = np.unique(queries.matrix.columns.astype(np.int64), return_inverse=True)
+        values = np.zeros((queries.rows, len(features) + 1), queries.matrix.values.dtype)
+        values[queries.matrix.entry_rows(), slots] = queries.matrix.values
+        weights = None if weights is None else np.append(weights[features], 0)
+    else:
+        values = queries.to_dense()
+    values = _weighted(values, weights, scoring, dtype)
+
+    metric = scoring.metric
+    if not metric.min_based and route is Route.FLOAT:
+        exponents = np.frexp(np.abs(values).max(axis=1, keepdims=True))[1]
+        values = np.ldexp(values, -np.maximum(exponents, SMALLEST_EXPONENT))
+    if metric.formula == Formula.PEARSON:
+        totals = _centre(values, queries.width, None if features is None else len(features))
+    else:
+        # In the kernels' order of addition, so that a row scores exactly 1 against itself.
+        totals = np.cumsum(values if metric.min_based else values * values, axis=1)[:, -1]
+    target_weights = scoring.target_weights
+    return QueryColumns(
+        np.ascontiguousarray(values.T),
+        features,
+        totals.astype(np.float64),
+        None if target_weights is None else target_weights.astype(dtype),
+        queries.width,
+    )
+
+
+def _weighted(
+    values: np.ndarray, weights: np.ndarray | None, scoring: Scoring, dtype: np.typing.DTypeLike
+) -> np.ndarray:
+    values = (values != 0 if scoring.metric.presence else values).astype(dtype)
+    return values if weights is None else values * weights.astype(dtype)
+
+
+def _split_into_planes(terms: np.ndarray, count: int) -> np.ndarray:
+    masks = np.uint32(1) << np.arange(count, dtype=np.uint32)[:, None]
+    step = max(1, BATCH_CELLS // (count * terms.shape[1]))
+    packed = [
+        pack((terms[start : start + step, None] & masks).reshape(-1, terms.shape[1]))
+        for start in range(0, len(terms), step)
+    ]
+    return np.concatenate(packed).reshape(len(terms), count, -1)
+
+
+def _centre(values: np.ndarray, width: int, listed: int | None) -> np.ndarray:
+    """Centre rows in place and return their sums of squares. See `QueryColumns.features`."""
+    repeats = np.ones(values.shape[1])
+    if listed is not None:
+        repeats[-1] = width - listed
+    # Starting from a value of the row leaves a flat row exactly zero.
+    values -= values[:, :1].copy()
+    for _ in range(2):  # the second pass removes the rounding error of the first
+        values -= (values * repeats).sum(axis=1, keepdims=True) / width
+    return (values * values * repeats).sum(axis=1)

@@ -1,0 +1,46 @@
+"""Exact similarity search over very large tables of signatures.
+
+The names in `__all__` are the public interface. Submodules are private.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from sigsim.errors import DeviceError, InputError, ResultTooLargeError, SigsimError
+
+if TYPE_CHECKING:
+    from sigsim.constructors import from_array, from_frame, read
+    from sigsim.runtime.cluster import connect
+    from sigsim.signatures import Signatures
+
+__version__ = "0.1.0"
+__all__ = [
+    "DeviceError",
+    "InputError",
+    "ResultTooLargeError",
+    "Signatures",
+    "SigsimError",
+    "connect",
+    "from_array",
+    "from_frame",
+    "read",
+]
+
+# Loaded on first use, so that `sigsim --help` does not wait for Dask.
+_HOMES = {
+    "Signatures": "signatures",
+    "connect": "runtime.cluster",
+    "from_array": "constructors",
+    "from_frame": "constructors",
+    "read": "constructors",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'sigsim' has no attribute {name!r}")
+    return getattr(import_module(f"sigsim.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

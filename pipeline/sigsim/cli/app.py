@@ -1,0 +1,53 @@
+"""The commands, and the exit status: 0 done, 2 bad input or usage, 1 any other failure."""
+
+import os
+import sys
+import warnings
+from typing import Annotated, Any
+
+import typer
+
+import sigsim
+from sigsim.cli.demo import demo
+from sigsim.cli.doctor import doctor
+from sigsim.cli.info import info
+from sigsim.cli.search import search
+from sigsim.cli.terminal import tell
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+for command in (search, info, demo, doctor):
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"sigsim {sigsim.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Exact similarity search over very large tables of signatures."""
+
+
+def main() -> None:
+    warnings.showwarning = _show_warning
+    try:
+        app(prog_name="sigsim")
+    except sigsim.SigsimError as error:
+        tell(f"error: {error}")
+        sys.exit(2)
+    except BrokenPipeError:  # as under `| head`; keep Python from complaining again at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except OSError as error:
+        tell(f"failed: {error}")
+        sys.exit(1)
+
+
+def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
+    tell(f"warning: {message}")

@@ -1,0 +1,107 @@
+"""Write hits as they come. A file appears whole or not at all."""
+
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from sigsim.cli.terminal import print_table, tell
+from sigsim.errors import InputError
+from sigsim.table.metadata import to_pandas
+
+SEPARATORS = {".csv": ",", ".tsv": "\t"}
+TERMINAL_ROWS = 1000
+# A spreadsheet runs such text. After + or -, a plain word or number can do no harm.
+FORMULA = r"^([=@\t\r]|[+-].*[^\w. -])"
+
+
+def check_output(path: Path | None, inputs: Sequence[Path]) -> None:
+    """Fail before the search, rather than after it."""
+    if path is None:
+        return
+    if path.suffix.lower() not in (*SEPARATORS, ".parquet"):
+        raise InputError(f"the output {path} must end in .csv, .tsv or .parquet")
+    if path.is_dir() or not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
+        raise InputError(f"the output {path} must be a file in a folder that can be written to")
+    if path.exists() and any(path.samefile(each) for each in inputs):
+        raise InputError(f"the output {path} is also an input")
+
+
+def write_hits(batches: Iterator[pa.Table], path: Path | None, *, verbatim: bool) -> None:
+    first = next(batches)
+    batches = chain([first], batches)
+    if path is None and sys.stdout.isatty():
+        _show(batches, first.column_names)
+    elif path is None:
+        _write_text(batches, sys.stdout.buffer, ",", verbatim)
+    elif path.suffix.lower() in SEPARATORS:
+        with _replacing(path) as stream:
+            _write_text(batches, stream, SEPARATORS[path.suffix.lower()], verbatim)
+    else:
+        with _replacing(path) as stream, pq.ParquetWriter(stream, first.schema) as writer:
+            for batch in batches:
+                writer.write_table(batch)
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[IO[bytes]]:
+    draft = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with draft.open("wb") as stream:
+            yield stream
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _show(batches: Iterable[pa.Table], names: Sequence[str]) -> None:
+    rows: list[dict[str, Any]] = []
+    count = 0
+    for batch in batches:
+        rows += batch[: TERMINAL_ROWS - len(rows)].to_pylist()
+        count += batch.num_rows
+    print_table(names, (row.values() for row in rows))
+    if count > len(rows):
+        tell(f"these are the first {len(rows):,} of {count:,} hits; for all, use -o or a pipe")
+
+
+def _write_text(
+    batches: Iterable[pa.Table], stream: IO[bytes], separator: str, verbatim: bool
+) -> None:
+    marked = 0
+    for number, batch in enumerate(batches):
+        names, columns = batch.column_names, [_as_cells(column) for column in batch.columns]
+        if not verbatim:
+            names = [f"'{name}" if re.match(FORMULA, name, re.DOTALL) else name for name in names]
+            columns, counts = map(list, zip(*map(_marked, columns), strict=True))
+            marked += sum(counts)
+        frame = to_pandas(pa.table(columns, names=names))
+        frame.to_csv(stream, sep=separator, index=False, header=not number, lineterminator="\n")
+    stream.flush()
+    if marked:
+        tell(f"put ' before {marked:,} cells that a spreadsheet would run; see --verbatim")
+
+
+def _as_cells(column: pa.ChunkedArray) -> Any:
+    """Bytes as hex, and lists in full: pandas would shorten a long one."""
+    if not pa.types.is_nested(column.type) and "binary" not in str(column.type):
+        return column
+    values = column.to_pylist()
+    cells = [v if v is None else v.hex() if isinstance(v, bytes) else str(v) for v in values]
+    return pa.array(cells, pa.large_string())
+
+
+def _marked(column: Any) -> tuple[Any, int]:
+    if column.type != pa.large_string():
+        return column, 0
+    pattern = f"(?s){FORMULA}"
+    count = pc.sum(pc.match_substring_regex(column, pattern)).as_py() or 0
+    return pc.replace_substring_regex(column, pattern, r"'\1", max_replacements=1), count

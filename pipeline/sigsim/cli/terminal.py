@@ -1,0 +1,39 @@
+"""Text for a person. Users' text is never taken for markup or for terminal codes."""
+
+import re
+import sys
+from collections.abc import Iterable, Sequence
+
+
+def printable(value: object) -> str:
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], str(value))
+
+
+def tell(message: str) -> None:
+    print(f"sigsim: {printable(message)}", file=sys.stderr)
+
+
+def print_facts(facts: Sequence[tuple[str, object]]) -> None:
+    indent = max(len(label) for label, _ in facts)
+    for label, value in facts:
+        print(f"{label:<{indent}}  {printable(value)}")
+
+
+def print_table(names: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for name in names:
+        table.add_column(Text(printable(name)), overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(_cell(value)) for value in row))
+    Console().print(table)
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    return "" if value is None else printable(value)

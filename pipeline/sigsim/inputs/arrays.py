@@ -1,0 +1,179 @@
+"""Signatures in a NumPy, CuPy, SciPy, cupyx or Dask array."""
+
+from collections.abc import Mapping
+from functools import partial
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from dask.base import is_dask_collection
+
+from sigsim.errors import InputError
+from sigsim.inputs.frames import is_frame, with_plain_columns
+from sigsim.inputs.options import Options, row_ranges
+from sigsim.inputs.pieces import DEFAULT_ID, Contents, Loaded, Piece
+from sigsim.runtime.devices import Device
+from sigsim.table.metadata import is_cudf, to_arrow
+from sigsim.table.partition import Origin
+from sigsim.table.sources import Needs
+from sigsim.table.space import FeatureSpace
+from sigsim_kernels.arrays import array_module, first_true, on_gpu
+from sigsim_kernels.blocks import Csr
+from sigsim_kernels.errors import BadRowError
+
+CSR_INDEX_BYTES = 8
+
+
+def array_contents(
+    matrix: Any, options: Options, name: str, *, ids: Any = None, metadata: Any = None
+) -> Contents:
+    matrix, features = as_matrix(matrix, name)
+    packed, lazy = options.kind == "packed", is_dask_collection(matrix)
+    if packed and _is_sparse(matrix._meta if lazy else matrix):
+        raise InputError(f"{name} is sparse, so it cannot hold packed bits")
+    rows, cells = map(int, matrix.shape)
+    width = options.width_of(cells, matrix.dtype, name, packed=packed)
+    table = _ids_and_metadata(ids, metadata, rows)
+    dtype = np.dtype(np.uint8) if packed else matrix.dtype.newbyteorder("=")
+    pieces = (_dask_pieces if lazy else _memory_pieces)(matrix, table, options, name)
+    space = FeatureSpace(width, None if packed else features)
+    id_column = DEFAULT_ID if DEFAULT_ID in table.column_names else None
+    return Contents(name, space, dtype, packed, table.schema, id_column, pieces)
+
+
+def _dask_pieces(matrix: Any, table: pa.Table, options: Options, name: str) -> list[Piece]:
+    matrix = matrix.rechunk({0: options.partition_rows or matrix.chunks[0], 1: -1})
+    ranges = pairwise(accumulate(map(int, matrix.chunks[0]), initial=0))
+    return [
+        Piece(partial(_load, table[start:stop]), Origin(name, start), stop - start, (block,))
+        for (start, stop), block in zip(ranges, matrix.to_delayed().ravel(), strict=True)
+    ]
+
+
+def _memory_pieces(matrix: Any, table: pa.Table, options: Options, name: str) -> list[Piece]:
+    rows, row_bytes = matrix.shape[0], matrix.shape[1] * matrix.dtype.itemsize
+    if _is_sparse(matrix):
+        row_bytes = matrix.nnz * (matrix.dtype.itemsize + CSR_INDEX_BYTES) / max(1, rows)
+        matrix = _as_csr(matrix, name)
+    return [
+        Piece(partial(_load, table[a:b], matrix=_rows(matrix, a, b)), Origin(name, a), b - a)
+        for a, b in row_ranges(rows, options.rows_a_partition(row_bytes))
+    ]
+
+
+def as_matrix(values: Any, name: str) -> tuple[Any, tuple[str, ...] | None]:
+    """An array of two dimensions, and the features' names if the values came with labels."""
+    features = None
+    if is_cudf(values):
+        values = values.to_pandas()
+    if isinstance(values, pd.DataFrame | pd.Series):
+        values, features = _labelled(values, name)
+    elif is_dask_collection(values):
+        if not hasattr(values, "chunks"):
+            raise InputError(f"{name} is a Dask frame or series; use from_frame")
+        if np.isnan(values.shape).any():
+            values = values.copy().compute_chunk_sizes()
+    elif _is_sparse(values):
+        pass
+    elif on_gpu(values):
+        values = array_module(gpu=True).asarray(values)
+    elif not np.ma.isMaskedArray(values):
+        values = _from_sequence(values, name)
+    if values.ndim not in (1, 2):
+        raise InputError(f"{name} must have 1 or 2 dimensions, not {values.ndim}")
+    return values.reshape((1, values.shape[0])) if values.ndim == 1 else values, features
+
+
+def _labelled(values: Any, name: str) -> tuple[np.ndarray, tuple[str, ...] | None]:
+    if isinstance(values, pd.Series) and len(values) and np.ndim(values.iloc[0]):
+        return _from_sequence(list(values), name), None
+    frame = values.to_frame().T if isinstance(values, pd.Series) else values
+    frame = frame.infer_objects()
+    for column, dtype in frame.dtypes.items():
+        if dtype.kind not in "biuf":
+            raise InputError(f"{name}: column {column!r} is not numeric; use from_frame")
+    matrix = frame.to_numpy()
+    if matrix.dtype == object:  # nullable columns, or booleans among numbers
+        matrix = frame.to_numpy(np.float64, na_value=np.nan)
+    if isinstance(frame.columns, pd.RangeIndex):
+        return matrix, None
+    return matrix, tuple(with_plain_columns(frame.reset_index(drop=True), name).columns)
+
+
+def _from_sequence(values: Any, name: str) -> np.ndarray:
+    if isinstance(values, str | bytes) or hasattr(values, "__fspath__"):
+        raise InputError(
+            f"{name} must be an array, not {type(values).__name__}; for a file use read"
+        )
+    try:
+        return np.asarray(values)
+    except ValueError as error:
+        widths = [len(row) if hasattr(row, "__len__") else 1 for row in values]
+        for row, width in enumerate(widths):
+            if width != widths[0]:
+                message = f"the signature's width is {width} values, not {widths[0]}"
+                raise InputError(f"{name}, row {row}: {message}") from None
+        raise InputError(f"{name} is not a matrix of numbers: {error}") from None
+
+
+def _is_sparse(values: object) -> bool:
+    return hasattr(values, "tocsr")
+
+
+def _as_csr(matrix: Any, name: str) -> Csr:
+    if hasattr(matrix, "check_format"):
+        try:
+            matrix.check_format(full_check=True)  # a wild index would crash a kernel
+        except ValueError as error:
+            raise InputError(f"{name} is not a valid sparse matrix: {error}") from None
+    if not getattr(matrix, "has_canonical_format", True):
+        # Repeated entries add up, and would wrap around in a narrow type.
+        narrow = matrix.dtype.kind in "iu" and matrix.dtype.itemsize < 8
+        matrix = matrix.copy()
+        matrix.data = matrix.data.astype(np.int64) if narrow else matrix.data
+        matrix.sum_duplicates()
+    matrix = matrix.tocsr()
+    if on_gpu(matrix.data) and matrix.nnz:
+        outside = (matrix.indices < 0) | (matrix.indices >= matrix.shape[1])
+        if outside.any():
+            raise InputError(f"{name} is not a valid sparse matrix: a column index is out of range")
+    return Csr(matrix.data, matrix.indices, matrix.indptr, int(matrix.shape[1]))
+
+
+def _rows(matrix: Any, start: int, stop: int) -> Any:
+    return matrix.sliced(start, stop) if isinstance(matrix, Csr) else matrix[start:stop]
+
+
+def _ids_and_metadata(ids: Any, metadata: Any, rows: int) -> pa.Table:
+    ids, metadata = (v.compute() if is_dask_collection(v) else v for v in (ids, metadata))
+    if is_frame(metadata):
+        metadata = with_plain_columns(metadata, "metadata")
+        metadata = {name: metadata[name] for name in metadata.columns}
+    elif isinstance(metadata, pa.Table):
+        metadata = dict(zip(metadata.column_names, metadata.columns, strict=True))
+    elif not isinstance(metadata, Mapping | None):
+        raise InputError(f"metadata must be a frame or a dict, not {type(metadata).__name__}")
+    columns = {str(name): values for name, values in (metadata or {}).items()}
+    if ids is not None:
+        if DEFAULT_ID in columns:
+            raise InputError("ids are given twice: as ids, and as the metadata's column 'id'")
+        columns[DEFAULT_ID] = [ids] if isinstance(ids, str) else ids
+    arrays = {name: to_arrow(values, name) for name, values in columns.items()}
+    for name, values in arrays.items():
+        if len(values) != rows:
+            raise InputError(f"column {name!r} has {len(values)} values for {rows} signatures")
+    return pa.table(arrays)
+
+
+def _load(table: pa.Table, needs: Needs, device: Device, matrix: Any) -> Loaded:
+    if _is_sparse(matrix):
+        matrix = _as_csr(matrix, "a block of the array")
+    elif isinstance(matrix, np.ndarray):
+        if (cell := first_true(np.ma.getmask(matrix))) is not None:
+            row, column = divmod(cell, matrix.shape[1])
+            raise BadRowError(row, "the value is masked", column)
+        matrix = np.asarray(matrix, matrix.dtype.newbyteorder("="))
+    rows = matrix.rows if isinstance(matrix, Csr) else len(matrix)
+    return Loaded(rows, matrix, table.select(needs.columns))

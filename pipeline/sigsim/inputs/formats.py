@@ -1,0 +1,54 @@
+"""The file formats, and reading a list of files as one table."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from sigsim.errors import InputError
+from sigsim.inputs.files import File
+from sigsim.inputs.fps import read_fps
+from sigsim.inputs.matrix_files import read_npy, read_npz
+from sigsim.inputs.options import Options
+from sigsim.inputs.parquet import read_parquet
+from sigsim.inputs.pieces import Contents, assemble
+from sigsim.runtime.devices import Device
+from sigsim.table.table import Table
+
+
+class Format(NamedTuple):
+    read: Callable[[File, Options], Contents]
+    has_columns: bool = False  # so that `id` and `signature` mean something
+    has_kinds: bool = False  # so that `kind` does
+
+
+FORMATS = {
+    ".parquet": Format(read_parquet, has_columns=True, has_kinds=True),
+    ".parq": Format(read_parquet, has_columns=True, has_kinds=True),
+    ".pq": Format(read_parquet, has_columns=True, has_kinds=True),
+    ".fps": Format(read_fps),
+    ".fps.gz": Format(read_fps),
+    ".npy": Format(read_npy, has_kinds=True),
+    ".npz": Format(read_npz),
+}
+
+
+def format_of(file: File) -> Format:
+    for suffix, file_format in FORMATS.items():
+        if file.path.lower().endswith(suffix):
+            return file_format
+    raise InputError(f"{file.name} is of no known format; names end in {', '.join(FORMATS)}")
+
+
+def applicable(options: Options, files: Sequence[File]) -> Options:
+    """The options without those that none of the files has a use for."""
+    formats = [format_of(file) for file in files]
+    if not any(each.has_columns for each in formats):
+        options = replace(options, signature=(), id=None)
+    return options if any(each.has_kinds for each in formats) else replace(options, kind=None)
+
+
+def read_files(files: Sequence[File], options: Options, device: Device) -> Table:
+    if (options.signature or options.id) and not any(format_of(f).has_columns for f in files):
+        raise InputError(f"{files[0].name} has no named columns, so it takes no id or signature")
+    inputs = [format_of(file).read(file, options) for file in files]
+    return assemble(inputs, device, declared_packed=options.kind == "packed")

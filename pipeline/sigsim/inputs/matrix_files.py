@@ -1,0 +1,94 @@
+"""NumPy's .npy and SciPy's sparse .npz. Neither is ever unpickled."""
+
+import zipfile
+import zlib
+from functools import partial
+from typing import IO, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from sigsim.errors import InputError
+from sigsim.inputs.arrays import array_contents
+from sigsim.inputs.files import File
+from sigsim.inputs.options import Options, row_ranges
+from sigsim.inputs.pieces import Contents, Loaded, Piece
+from sigsim.runtime.devices import Device
+from sigsim.table.partition import Origin
+from sigsim.table.sources import Needs
+from sigsim.table.space import FeatureSpace
+
+
+class _Stored(NamedTuple):
+    rows: int
+    cells: int
+    by_column: bool
+    dtype: np.dtype
+    offset: int
+
+
+def read_npy(file: File, options: Options) -> Contents:
+    with file.open() as handle:
+        stored = _read_header(handle, file.name)
+    packed = options.kind == "packed"
+    width = options.width_of(stored.cells, stored.dtype, file.name, packed=packed)
+    row_bytes = stored.cells * stored.dtype.itemsize
+    held = file.size() - stored.offset
+    if held < stored.rows * row_bytes:
+        row = 0 if stored.by_column else held // row_bytes
+        raise InputError(
+            f"{file.name}, row {row}: the file is cut off; it declares {stored.rows} rows"
+        )
+    pieces = [
+        Piece(partial(_load, file, stored, start, stop), Origin(file.name, start), stop - start)
+        for start, stop in row_ranges(stored.rows, options.rows_a_partition(row_bytes))
+    ]
+    dtype = np.dtype(np.uint8) if packed else stored.dtype.newbyteorder("=")
+    return Contents(file.name, FeatureSpace(width), dtype, packed, pa.schema([]), None, pieces)
+
+
+def read_npz(file: File, options: Options) -> Contents:
+    from scipy.sparse import load_npz
+
+    with file.open() as handle:
+        try:
+            matrix = load_npz(handle)
+        except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+            raise InputError(f"{file.name}: the file is cut off or damaged ({error})") from None
+        except (ValueError, KeyError, TypeError, NotImplementedError):
+            raise InputError(f"{file.name} is not a matrix from scipy.sparse.save_npz") from None
+    return array_contents(matrix, options, file.name)
+
+
+def _read_header(handle: IO[bytes], name: str) -> _Stored:
+    formats = np.lib.format
+    try:
+        first_version = formats.read_magic(handle) == (1, 0)
+        read = formats.read_array_header_1_0 if first_version else formats.read_array_header_2_0
+        shape, by_column, dtype = read(handle)
+    except ValueError as error:
+        raise InputError(f"{name} is cut off, or is not a .npy file ({error})") from None
+    if len(shape) not in (1, 2):
+        raise InputError(f"{name} must have 1 or 2 dimensions, not {len(shape)}")
+    rows, cells = (1, *shape)[-2:]
+    return _Stored(rows, cells, by_column, dtype, handle.tell())
+
+
+def _load(
+    file: File, stored: _Stored, start: int, stop: int, needs: Needs, device: Device
+) -> Loaded:
+    rows, size = stop - start, stored.dtype.itemsize
+    if not needs.signatures:
+        return Loaded(rows, None, pa.table({}))
+    with file.open() as handle:
+
+        def values(first: int, count: int) -> np.ndarray:
+            handle.seek(stored.offset + first * size)
+            return np.frombuffer(handle.read(count * size), stored.dtype)
+
+        if stored.by_column:
+            columns = [values(cell * stored.rows + start, rows) for cell in range(stored.cells)]
+            matrix = np.column_stack(columns)
+        else:
+            matrix = values(start * stored.cells, rows * stored.cells).reshape(rows, stored.cells)
+    return Loaded(rows, matrix.astype(stored.dtype.newbyteorder("="), copy=False), pa.table({}))

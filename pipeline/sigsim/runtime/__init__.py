@@ -1,0 +1,1 @@
+"""Where work runs: devices, clusters and the Dask scheduler."""

@@ -1,0 +1,28 @@
+"""Run tasks on the active Dask client, or else on Dask's local scheduler."""
+
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import dask
+from dask.delayed import Delayed
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+
+def active_client() -> "Client | None":
+    if "distributed" not in sys.modules:  # then there is none, and the import is slow
+        return None
+    from distributed import default_client
+
+    try:
+        return default_client()
+    except ValueError:
+        return None
+
+
+def compute(tasks: Sequence[Delayed], *, gpu: bool) -> tuple[Any, ...]:
+    # One task at a time on a local GPU: that is what bounds its memory.
+    local = gpu and active_client() is None and dask.config.get("scheduler", None) is None
+    return dask.compute(*tasks, scheduler="sync" if local else None)

@@ -1,0 +1,107 @@
+"""Bring the queries to this process as one block, in the library's feature space."""
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from dask.base import is_dask_collection
+
+from sigsim.errors import InputError
+from sigsim.inputs.arrays import array_contents, as_matrix
+from sigsim.inputs.options import Options
+from sigsim.inputs.pieces import Recipes, assemble
+from sigsim.runtime.devices import Device
+from sigsim.search.options import ScoringOptions
+from sigsim.table.metadata import stack
+from sigsim.table.partition import Partition
+from sigsim.table.sources import Needs
+from sigsim.table.space import FeatureSpace
+from sigsim.table.table import Table
+from sigsim_kernels.blocks import Block
+from sigsim_kernels.encode import concatenate, encode
+from sigsim_kernels.metrics import Scoring
+
+NAME = "the queries"
+
+
+class Queries(NamedTuple):
+    block: Block
+    ids: pa.ChunkedArray
+    scoring: Scoring
+
+    def sliced(self, start: int, stop: int) -> "Queries":
+        return self._replace(
+            block=self.block.take(np.arange(start, stop)), ids=self.ids[start:stop]
+        )
+
+
+class _Collected(NamedTuple):
+    number: int
+    block: Block
+    ids: pa.Table
+
+
+def prepare_queries(library: Table, given: Any, options: ScoringOptions) -> Queries:
+    """`given` is a `Table`, or anything that `from_array` takes."""
+    collect = partial(_collect, options.unweighted())
+    table = given if isinstance(given, Table) else _array_table(library, given)
+    union = _union_space(library, table)
+    scoring = options.weighted(library.space, union)
+    if table is given or is_dask_collection(given):
+        parts = table.source.reduce("queries", collect, _in_order, Needs())
+    else:
+        assert isinstance(table.source, Recipes)
+        parts = collect(table.source.made_here())
+    block = concatenate([part.block for part in parts])
+    if table.space.names and union.names and table.space.names != union.names:
+        block = _rearranged(block, table.space.names, union.names)
+    return Queries(block, stack([part.ids for part in parts])[0], scoring)
+
+
+def _array_table(library: Table, given: Any) -> Table:
+    options = Options()
+    if library.declared_packed:
+        matrix, _ = as_matrix(given, NAME)
+        if matrix.shape[1] != library.space.width and matrix.dtype.kind in "iu":
+            options = Options(kind="packed", width=library.space.width)
+    return assemble([array_contents(given, options, NAME)], Device(), declared_packed=False)
+
+
+def _union_space(library: Table, queries: Table) -> FeatureSpace:
+    ours, theirs = library.space, queries.space
+    named = ours.names and theirs.names
+    known = set(ours.names or ())
+    extra = tuple(name for name in theirs.names or () if named and name not in known)
+    aligned = len(extra) < theirs.width if named else ours.width == theirs.width
+    if not aligned or not ours.same_fingerprint(theirs):
+        could_be_packed = queries.dtype.kind == "u" and (
+            0 <= 8 * queries.dtype.itemsize * theirs.width - ours.width < 64
+        )
+        hint = "; if they are packed bits, set their kind to 'packed'"
+        raise InputError(
+            f"{queries.name}, row 0: the signatures ({theirs}) do not match those of "
+            f"{library.name} ({ours}){hint if could_be_packed and not aligned else ''}"
+        )
+    return FeatureSpace(ours.width + len(extra), ours.names and ours.names + extra)
+
+
+def _rearranged(block: Block, names: Sequence[str], union: Sequence[str]) -> Block:
+    places = {name: place for place, name in enumerate(union)}
+    values = block.to_dense()
+    wide = np.zeros((block.rows, len(union)), values.dtype)
+    wide[:, [places[name] for name in names]] = values
+    return encode(wide)
+
+
+def _collect(scoring: Scoring, parts: Sequence[Partition]) -> list[_Collected]:
+    return [
+        _Collected(part.number, part.block_for(scoring).moved(gpu=False), part.metadata.select([0]))
+        for part in parts
+    ]
+
+
+def _in_order(groups: Sequence[list[_Collected]]) -> list[_Collected]:
+    return sorted(chain.from_iterable(groups), key=lambda part: part.number)

@@ -1,0 +1,148 @@
+"""The one object to learn."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from sigsim.search.hits import search
+from sigsim.search.options import ScoringOptions, make_selection
+from sigsim.search.queries import Queries, prepare_queries
+from sigsim.table.metadata import to_pandas
+from sigsim.table.table import Table
+
+# Dask's arrays and frames are imported by the methods that return them: a search needs neither.
+if TYPE_CHECKING:
+    import dask.array as da
+    import dask.dataframe as dd
+
+
+class Signatures:
+    """A lazy, partitioned, immutable table of signatures, with ids and metadata.
+
+    Make one with `sigsim.read`, `sigsim.from_frame` or `sigsim.from_array`.
+    """
+
+    def __init__(self, table: Table) -> None:
+        self._table = table
+
+    @property
+    def width(self) -> int:
+        """The number of features."""
+        return self._table.space.width
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of the metadata columns."""
+        return self._table.schema.names[1:]
+
+    @property
+    def device(self) -> str:
+        """Where the signatures are scored: "cpu" or "gpu"."""
+        return self._table.device.name
+
+    @property
+    def npartitions(self) -> int:
+        return self._table.source.count
+
+    def __len__(self) -> int:
+        """The number of rows. Where it is not known, they are counted, once."""
+        return sum(self._table.source.lengths())
+
+    def __repr__(self) -> str:
+        rows = "uncounted" if self._table.source.known_lengths is None else f"{len(self):,}"
+        place = f"{self.npartitions} partitions on the {self.device.upper()}"
+        return f"<Signatures: {rows} rows, {self._table.space}; {place}; metadata {self.columns}>"
+
+    def where(self, expression: str) -> Signatures:
+        """The rows whose id and metadata satisfy, say, "mw < 500 and source in ('a', 'b')"."""
+        return Signatures(self._table.where(expression))
+
+    def persist(self) -> Signatures:
+        """Read and encode the table now, and keep it in the memory of the workers."""
+        return Signatures(self._table.persist())
+
+    def search(
+        self,
+        queries: Any,
+        *,
+        k: int | None = None,
+        threshold: float | None = None,
+        metric: str = "ruzicka",
+        alpha: float | None = None,
+        beta: float | None = None,
+        weights: Any = None,
+        query_weights: Any = None,
+        columns: str | Iterable[str] | None = None,
+    ) -> pd.DataFrame:
+        """The rows most similar to each query: `query_id, target_id, score, rank`, then `columns`.
+
+        queries: a `Signatures`, or anything that `from_array` takes, one vector included.
+        k, threshold: keep the best k rows that score at least the threshold. With neither, k is
+            10. Ties go to the earlier row.
+        metric: ruzicka (also tanimoto, minmax), jaccard, dice, tversky (with `alpha` and `beta`),
+            containment, cosine or pearson.
+        weights: a factor for each feature, on both sides. `query_weights` replaces them on the
+            query's side.
+        """
+        selection, wanted = make_selection(k, threshold), self._table.checked_columns(columns)
+        prepared = self._queries(
+            queries, ScoringOptions(metric, alpha, beta, weights, query_weights)
+        )
+        return to_pandas(search(self._table, prepared, selection, wanted))
+
+    def score(
+        self,
+        queries: Any,
+        *,
+        metric: str = "ruzicka",
+        alpha: float | None = None,
+        beta: float | None = None,
+        weights: Any = None,
+        query_weights: Any = None,
+    ) -> da.Array:
+        """Every score, rows by queries, with blocks on the device. The options are `search`'s."""
+        from sigsim.search.scores import score_array
+
+        prepared = self._queries(
+            queries, ScoringOptions(metric, alpha, beta, weights, query_weights)
+        )
+        return score_array(self._table, prepared)
+
+    def join(
+        self,
+        values: Any,
+        *,
+        names: str | Iterable[str] | None = None,
+        columns: str | Iterable[str] | None = None,
+    ) -> dd.DataFrame:
+        """A Dask or Dask-cuDF frame of the ids, the metadata and `values`, in the table's order.
+
+        values: any array with a row for each row of the table, such as scores or labels.
+        names: for its columns; by default score_0, score_1, ...
+        columns: the metadata to keep; by default all.
+        """
+        from sigsim.table.join import join
+
+        return join(self._table, values, names, columns)
+
+    def to_dask_array(
+        self, *, sparse: bool = False, dtype: np.typing.DTypeLike | None = None
+    ) -> da.Array:
+        """The signatures, a value a feature, as dense or `csr_matrix` blocks on the device."""
+        from sigsim.table.arrays import signature_array
+
+        return signature_array(self._table, sparse=sparse, dtype=dtype)
+
+    def column(self, name: str) -> da.Array:
+        """The id or a metadata column, with the row chunks of `to_dask_array` and `score`."""
+        from sigsim.table.arrays import column_array
+
+        return column_array(self._table, name)
+
+    def _queries(self, given: Any, options: ScoringOptions) -> Queries:
+        given = given._table if isinstance(given, Signatures) else given
+        return prepare_queries(self._table, given, options)

@@ -1,0 +1,113 @@
+"""A table as Dask arrays. All have a row chunk for each partition that is not empty."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import pyarrow as pa
+from dask.delayed import Delayed
+
+from sigsim.errors import InputError
+from sigsim.runtime.devices import this_machine
+from sigsim.table.partition import Partition
+from sigsim.table.sources import Needs, task
+from sigsim.table.table import Table
+from sigsim_kernels.arrays import Array, array_module, module_of, to_device
+from sigsim_kernels.blocks import Csr
+
+
+def row_chunks(table: Table, needs: Needs) -> list[tuple[Delayed, int]]:
+    """Partitions with their lengths. Only an empty table has an empty one."""
+    chunks = list(zip(table.source.partitions(needs), table.source.lengths(), strict=True))
+    return [chunk for chunk in chunks if chunk[1]] or chunks[:1]
+
+
+def stack_chunks(
+    name: str,
+    function: Callable[[Partition], Any],
+    chunks: Sequence[tuple[Delayed, int]],
+    row_shape: tuple[int, ...],
+    meta: Any,
+) -> da.Array:
+    arrays = [
+        da.from_delayed(task(name, function, part), (rows, *row_shape), meta=meta)
+        for part, rows in chunks
+    ]
+    return da.concatenate(arrays)
+
+
+def empty_like_blocks(table: Table, dimensions: int, dtype: np.typing.DTypeLike) -> Array:
+    """Dask's `meta`. A client with no GPU of its own has to describe GPU blocks with NumPy."""
+    gpu = table.device.gpu and not this_machine().problem
+    return array_module(gpu).empty((0,) * dimensions, dtype)
+
+
+def signature_array(table: Table, *, sparse: bool, dtype: np.typing.DTypeLike | None) -> da.Array:
+    if dtype is None:
+        # CuPy's sparse matrices hold floats only; the CPU gives the same type.
+        dtype = np.promote_types(table.dtype, np.float32) if sparse else table.dtype
+    elif sparse and np.dtype(dtype) not in (np.float32, np.float64):
+        raise InputError(f"a sparse array's dtype must be float32 or float64, not {dtype}")
+    meta = empty_like_blocks(table, 2, dtype)
+    if sparse:
+        xp = module_of(meta)
+        meta = _csr_matrix(Csr(meta.ravel(), xp.empty(0, np.int32), xp.zeros(1, np.int32), 0))
+    decode = partial(_sparse_block if sparse else _dense_block, np.dtype(dtype))
+    return stack_chunks("decode", decode, row_chunks(table, Needs()), (table.space.width,), meta)
+
+
+def column_array(table: Table, name: str) -> da.Array:
+    (name,) = table.checked_columns([name])
+    kind = table.schema.field(name).type
+    dtype = pa.array([], kind).to_numpy(zero_copy_only=False).dtype
+    numeric = dtype.kind in "biuf"
+    meta = empty_like_blocks(table, 1, dtype) if numeric else np.empty(0, dtype)
+    chunks = row_chunks(table, Needs((name,), signatures=False))
+    extract = partial(_column_block, name, dtype, numeric and table.device.gpu)
+    return stack_chunks("column", extract, chunks, (), meta)
+
+
+def _dense_block(dtype: np.dtype, part: Partition) -> Array:
+    return _converted(part.block.to_dense(), dtype, part)
+
+
+def _sparse_block(dtype: np.dtype, part: Partition) -> Any:
+    matrix = part.block.to_csr()
+    values = _converted(matrix.values, dtype, part)
+    return _csr_matrix(matrix._replace(values=values, columns=matrix.columns.copy()))
+
+
+def _csr_matrix(matrix: Csr) -> Any:
+    # csr_matrix, because Dask cannot concatenate csr_array.
+    if module_of(matrix.values) is np:
+        from scipy.sparse import csr_matrix
+    else:
+        from cupyx.scipy.sparse import csr_matrix  # type: ignore[no-redef]
+    starts = matrix.starts.astype(np.int32 if len(matrix.values) < 2**31 else np.int64)
+    return csr_matrix((matrix.values, matrix.columns, starts), (matrix.rows, matrix.width))
+
+
+def _converted(values: Array, dtype: np.dtype, part: Partition) -> Array:
+    """A copy in the given type. Only a float may be rounded, and only to another float."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        converted = values.astype(dtype)
+        if values.dtype.kind == dtype.kind == "f":
+            kept = module_of(values).isfinite(converted).all()
+        else:
+            back = converted.astype(values.dtype)
+            kept = values.dtype == dtype or ((back == values) & (converted == values)).all()
+    if not kept:
+        raise InputError(f"{part.origin.source} has values that {dtype} cannot hold; pass a dtype")
+    return converted
+
+
+def _column_block(name: str, dtype: np.dtype, gpu: bool, part: Partition) -> Array:
+    column = part.metadata[name]
+    if column.null_count and dtype.kind in "biu":
+        remedy = f'keep the other rows with where("`{name}` is not null")'
+        raise InputError(f"column {name!r} has nulls, which {dtype} cannot hold; {remedy}")
+    values = np.array(column)
+    values = _converted(values, dtype, part) if dtype.kind in "biu" else values.astype(dtype)
+    return to_device(values, gpu=gpu)

@@ -1,0 +1,108 @@
+"""Put an array beside the ids and metadata of its rows. Chunks are paired; nothing is shuffled."""
+
+from collections.abc import Iterable
+from functools import partial
+from itertools import accumulate, pairwise
+from typing import Any
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from sigsim.errors import InputError
+from sigsim.table.arrays import row_chunks
+from sigsim.table.metadata import column_names, is_cudf, require_distinct, to_pandas
+from sigsim.table.partition import Partition
+from sigsim.table.sources import Needs, task
+from sigsim.table.table import Table
+from sigsim_kernels.arrays import Array, on_gpu, to_host
+
+
+def join(
+    table: Table,
+    values: Any,
+    names: str | Iterable[str] | None,
+    columns: str | Iterable[str] | None,
+) -> dd.DataFrame:
+    kept = table.schema.names if columns is None else table.checked_columns(columns)
+    kept = list(dict.fromkeys([table.id_column, *kept]))
+    chunks = row_chunks(table, Needs(tuple(kept), signatures=False))
+    lengths = tuple(rows for _, rows in chunks)
+    bounds = [0, *accumulate(lengths)]
+    values = _as_matrix(values)
+    if len(values) != bounds[-1]:
+        raise InputError(f"join got {len(values)} rows of values for a table of {bounds[-1]} rows")
+    count = values.shape[1]
+    labels = [f"score_{i}" for i in range(count)] if names is None else list(column_names(names))
+    if len(labels) != count:
+        raise InputError(f"join got {len(labels)} names for {count} columns of values")
+    require_distinct([*kept, *labels], "the joined frame (choose others with names=)")
+
+    build = _cudf_frame if table.device.cudf else _pandas_frame
+    meta = build(
+        table.schema.empty_table().select(kept), np.empty((0, count), values.dtype), labels, 0
+    )
+    if isinstance(values, da.Array):
+        blocks = values.rechunk((lengths, (count,))).to_delayed().ravel()
+    else:
+        blocks = [dask.delayed(values[a:b], traverse=False) for a, b in pairwise(bounds)]
+    frames = [
+        task("join", partial(_joined, build, kept, labels, start), part, block)
+        for (part, _), block, start in zip(chunks, blocks, bounds, strict=False)
+    ]
+    divisions = (*bounds[:-1], max(0, bounds[-1] - 1))
+    # With convert-string on, Dask would turn columns of lists or bytes into text.
+    with dask.config.set({"dataframe.convert-string": False}):
+        return dd.from_delayed(frames, meta=meta, divisions=divisions, verify_meta=False)
+
+
+def _as_matrix(values: Any) -> Any:
+    if isinstance(values, dd.DataFrame | dd.Series):
+        values = values.to_dask_array()
+    if isinstance(values, da.Array):
+        if np.isnan(values.shape).any():  # as cuML's predictions are
+            values = values.copy().compute_chunk_sizes()
+    elif is_cudf(values):
+        values = values.to_pandas().to_numpy()
+    elif not on_gpu(values):
+        values = np.asarray(values)
+    if values.ndim not in (1, 2):
+        raise InputError(f"join takes an array of 1 or 2 dimensions, not {values.ndim}")
+    return values[:, None] if values.ndim == 1 else values
+
+
+def _joined(
+    build: Any, kept: list[str], labels: list[str], start: int, part: Partition, values: Array
+) -> Any:
+    if len(values) != part.rows:
+        advice = "its source changes between reads, so persist() it first"
+        raise InputError(f"{part.origin.source} has {part.rows} rows, not {len(values)}; {advice}")
+    return build(part.metadata.select(kept), values, labels, start)
+
+
+def _pandas_frame(metadata: pa.Table, values: Array, labels: list[str], start: int) -> pd.DataFrame:
+    frame = pd.concat([to_pandas(metadata), pd.DataFrame(to_host(values), columns=labels)], axis=1)
+    return frame.set_axis(pd.RangeIndex(start, start + len(frame)))
+
+
+def _cudf_frame(metadata: pa.Table, values: Array, labels: list[str], start: int) -> Any:
+    import cudf
+    import dask_cudf  # noqa: F401  (teaches Dask about cuDF frames)
+
+    columns = {}
+    for name in metadata.column_names:
+        try:
+            columns[name] = cudf.Series.from_arrow(metadata[name])
+        except (TypeError, NotImplementedError) as error:
+            remedy = "leave it out with columns="
+            raise InputError(f"cuDF cannot hold column {name!r} ({error}); {remedy}") from None
+    for index, label in enumerate(labels):
+        column = values[:, index].copy()
+        text = column.dtype.kind in "OU"
+        columns[label] = cudf.Series(column.tolist(), dtype=str) if text else cudf.Series(column)
+    frame = cudf.DataFrame(columns)
+    frame.index = cudf.RangeIndex(start, start + len(frame))
+    return frame

@@ -1,0 +1,92 @@
+"""Ids and metadata. They are held as Arrow on the host, which leaves the GPU to the signatures."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from sigsim.errors import InputError
+from sigsim_kernels.arrays import on_gpu
+
+ARROW_ERRORS = (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError)
+
+
+def is_cudf(value: object) -> bool:
+    return type(value).__module__.partition(".")[0] == "cudf"
+
+
+def column_names(names: str | Iterable[object] | None) -> tuple[str, ...]:
+    """One name or several, as text."""
+    if names is None:
+        return ()
+    if isinstance(names, str) or not isinstance(names, Iterable):
+        return (str(names),)
+    return tuple(str(name) for name in names)
+
+
+def require_distinct(names: Iterable[str], source: str) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise InputError(f"{source} has {count} columns named {name!r}")
+
+
+def to_arrow(values: Any, name: str) -> pa.Array:
+    """One column from a list, an array or a series of any library."""
+    if is_cudf(values):
+        values = values.to_arrow()
+    elif on_gpu(values):
+        values = values.get()
+    try:
+        if not isinstance(values, pa.Array | pa.ChunkedArray):
+            values = _inferred(values)
+    except (*ARROW_ERRORS, TypeError, OverflowError) as error:
+        advice = "give it one type, or drop it"
+        raise InputError(f"column {name!r} cannot be read ({error}); {advice}") from None
+    values = values.cast(plain_type(values.type))
+    return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+
+
+def arrow_table(columns: Mapping[str, Any], names: Iterable[str]) -> pa.Table:
+    return pa.table({name: to_arrow(columns[name], name) for name in names})
+
+
+def plain_type(kind: pa.DataType) -> pa.DataType:
+    """One type for all text, and none that differs between partitions as categories do."""
+    if pa.types.is_dictionary(kind):
+        return plain_type(kind.value_type)
+    return pa.large_string() if pa.types.is_string(kind) or pa.types.is_string_view(kind) else kind
+
+
+def stack(tables: Sequence[pa.Table]) -> pa.Table:
+    try:
+        return pa.concat_tables(tables, promote_options="permissive")
+    except ARROW_ERRORS as error:
+        raise InputError(f"the partitions' columns differ in type: {error}") from None
+
+
+def to_pandas(table: pa.Table) -> pd.DataFrame:
+    columns = {name: _pandas_column(table[name]) for name in table.column_names}
+    return pd.DataFrame(columns, copy=False)
+
+
+def _inferred(values: Any) -> pa.Array:
+    try:
+        return pa.array(values, from_pandas=True)
+    except OverflowError:  # Python integers of 2**63 and more, such as hashes and packed words
+        nested = any(isinstance(value, list | tuple) for value in values)
+        return pa.array(values, pa.list_(pa.uint64()) if nested else pa.uint64(), from_pandas=True)
+
+
+def _pandas_column(column: pa.ChunkedArray) -> Any:
+    kind = column.type
+    integer = pa.types.is_integer(kind)
+    if column.null_count and (integer or pa.types.is_boolean(kind)):
+        # Left to itself pandas makes these floats, which damages large ids.
+        nullable = pd.array(np.empty(0, kind.to_pandas_dtype())).dtype
+        return column.to_pandas(types_mapper={kind: nullable}.get)
+    if integer or pa.types.is_floating(kind):
+        return np.array(column)  # a copy: Arrow's memory is read-only
+    return column.to_pandas()

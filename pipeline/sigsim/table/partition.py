@@ -1,0 +1,86 @@
+"""One partition: a block of signatures with the ids and metadata of its rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sigsim.errors import InputError
+from sigsim_kernels.blocks import Block
+from sigsim_kernels.encode import refuse_negative
+from sigsim_kernels.errors import BadRowError
+from sigsim_kernels.metrics import Scoring
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a partition's rows came from, for messages."""
+
+    source: str
+    first_row: int = 0
+
+    def describe(self, row: int) -> str:
+        return f"{self.source}, row {self.first_row + row}"
+
+    def error(self, fault: BadRowError, features: tuple[str, ...] | None) -> InputError:
+        place = self.describe(fault.row)
+        if fault.column is not None:
+            place += f", column {features[fault.column] if features else fault.column!r}"
+        return InputError(f"{place}: {fault.reason}")
+
+
+@dataclass(frozen=True, eq=False)
+class Partition:
+    number: int  # partitions and their rows are in the order of the source
+    metadata: pa.Table  # the id first
+    loaded_block: Block | None  # None where only metadata was asked for
+    origin: Origin
+    features: tuple[str, ...] | None
+    source_rows: np.ndarray | None = None  # after a filter: which of the origin's rows are left
+
+    @property
+    def rows(self) -> int:
+        return self.metadata.num_rows
+
+    @property
+    def block(self) -> Block:
+        assert self.loaded_block is not None
+        return self.loaded_block
+
+    @property
+    def block_bytes(self) -> int:
+        return sum(array.nbytes for array in self.block.arrays) if self.loaded_block else 0
+
+    def __sizeof__(self) -> int:
+        return self.block_bytes + self.metadata.nbytes
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        """dask-cuda spills from the GPU only what has this attribute."""
+        if self.loaded_block is None:
+            raise AttributeError("__cuda_array_interface__")
+        return self.block.arrays[0].__cuda_array_interface__
+
+    def block_for(self, scoring: Scoring) -> Block:
+        """The block, once it is known that the metric accepts its values."""
+        try:
+            if scoring.metric.min_based:
+                refuse_negative(self.block)
+        except BadRowError as fault:
+            if self.source_rows is not None:
+                fault.row = int(self.source_rows[fault.row])
+            raise self.origin.error(fault, self.features) from None
+        return self.block
+
+    def take(self, rows: np.ndarray) -> Partition:
+        if len(rows) == self.rows:
+            return self
+        return replace(
+            self,
+            metadata=self.metadata.take(rows),
+            loaded_block=self.block.take(rows) if self.loaded_block else None,
+            source_rows=rows if self.source_rows is None else self.source_rows[rows],
+        )

@@ -1,0 +1,188 @@
+"""Where a table's partitions come from: a recipe, a filter over another source, or memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from uuid import uuid4
+
+import dask
+import numpy as np
+from dask.delayed import Delayed, delayed
+from dask.task_spec import Task
+
+from sigsim.errors import SigsimError
+from sigsim.runtime.engine import active_client, compute
+from sigsim.table.partition import Partition
+
+if TYPE_CHECKING:
+    from distributed import Client, Future
+
+    from sigsim.table.where import Predicate
+
+MERGE_FAN_IN = 8
+GROUP_SHARE = 4  # a task's resident partitions take at most 1/4 of its worker's memory
+
+Result = TypeVar("Result")
+
+
+class Needs(NamedTuple):
+    """What a computation reads besides the ids. A partition may hold more."""
+
+    columns: tuple[str, ...] = ()
+    signatures: bool = True
+
+
+def task(name: str, function: Callable[..., Any], *dependencies: Any) -> Delayed:
+    """A Dask task. Data bound into `function` is neither hashed nor searched for collections."""
+    return delayed(function, name=name)(*dependencies, dask_key_name=f"{name}-{uuid4().hex}")
+
+
+class Source:
+    def __init__(self, count: int, *, gpu: bool, lengths: Sequence[int] | None = None) -> None:
+        self.count, self.gpu, self.known_lengths = count, gpu, lengths
+
+    def partitions(self, needs: Needs) -> list[Delayed]:
+        raise NotImplementedError
+
+    def lengths(self) -> Sequence[int]:
+        if self.known_lengths is None:
+            parts = self.partitions(Needs(signatures=False))
+            self.known_lengths = compute([task("count", _rows, p) for p in parts], gpu=self.gpu)
+        return self.known_lengths
+
+    def reduce(
+        self,
+        name: str,
+        function: Callable[[Sequence[Partition]], Result],
+        merge: Callable[[Sequence[Result]], Result],
+        needs: Needs,
+    ) -> Result:
+        """Apply `function` to groups of partitions, each in order, and merge the results."""
+        shared = task(f"{name}-request", partial(_identity, function))  # sent once
+        level = [task(name, _call, shared, [part]) for part in self.partitions(needs)]
+        while len(level) > 1:
+            firsts = range(0, len(level), MERGE_FAN_IN)
+            level = [task("merge", merge, level[i : i + MERGE_FAN_IN]) for i in firsts]
+        return compute(level, gpu=self.gpu)[0]
+
+    def persist(self, needs: Needs) -> Source:
+        parts = self.partitions(needs)
+        if client := active_client():
+            return OnCluster(client, client.compute(parts), gpu=self.gpu)
+        return InProcess(compute(parts, gpu=self.gpu), gpu=self.gpu)
+
+
+class Filtered(Source):
+    def __init__(self, parent: Source, predicate: Predicate) -> None:
+        super().__init__(parent.count, gpu=parent.gpu)
+        self._parent, self._predicate = parent, predicate
+
+    def partitions(self, needs: Needs) -> list[Delayed]:
+        wider = needs._replace(columns=(*needs.columns, *self._predicate.columns))
+        keep = partial(_filter, self._predicate, needs.signatures)
+        return [task("where", keep, part) for part in self._parent.partitions(wider)]
+
+
+class InProcess(Source):
+    def __init__(self, parts: Sequence[Partition], *, gpu: bool) -> None:
+        super().__init__(len(parts), gpu=gpu, lengths=[part.rows for part in parts])
+        self._parts = parts
+
+    def partitions(self, needs: Needs) -> list[Delayed]:
+        return [task("resident", partial(_identity, part)) for part in self._parts]
+
+    def reduce(
+        self,
+        name: str,
+        function: Callable[[Sequence[Partition]], Result],
+        merge: Callable[[Sequence[Result]], Result],
+        needs: Needs,
+    ) -> Result:
+        # A bare task: `delayed` would add a millisecond to a search that takes five.
+        return dask.get({name: Task(name, partial(function, self._parts))}, name)
+
+    def persist(self, needs: Needs) -> Source:
+        return super().persist(needs) if active_client() else self
+
+
+class OnCluster(Source):
+    """Partitions that stay ordinary Dask results, so that they spill and are rebuilt if lost."""
+
+    def __init__(self, client: Client, futures: Sequence[Future], *, gpu: bool) -> None:
+        self._client, self._futures = client, futures
+        lengths, sizes = zip(*client.gather(client.map(_measure, futures)), strict=True)
+        super().__init__(len(futures), gpu=gpu, lengths=lengths)
+        self._groups = self._group_by_worker(sizes)
+
+    def partitions(self, needs: Needs) -> list[Delayed]:
+        self._require_running()
+        return [task("resident", _identity, future) for future in self._futures]
+
+    def reduce(
+        self,
+        name: str,
+        function: Callable[[Sequence[Partition]], Result],
+        merge: Callable[[Sequence[Result]], Result],
+        needs: Needs,
+    ) -> Result:
+        self._require_running()
+        keys = [f"{name}-{uuid4().hex}" for _ in self._groups]
+        results = self._client.gather(self._client.map(function, self._groups, key=keys))
+        return results[0] if len(results) == 1 else merge(results)
+
+    def persist(self, needs: Needs) -> Source:
+        return self
+
+    def _group_by_worker(self, sizes: Sequence[int]) -> list[list[Future]]:
+        """Few tasks, since each costs about 2 ms. Dask runs a task where its inputs are."""
+        holders = self._client.who_has(self._futures)
+        capacities = self._client.run(_capacity, self.gpu)
+        groups: list[list[Future]] = []
+        filling: dict[str, tuple[list[Future], int]] = {}
+        for future, size in zip(self._futures, sizes, strict=True):
+            worker = next(iter(holders.get(future.key, ())), "")
+            group, held = filling.get(worker, ([], 0))
+            if not group or held + size > capacities.get(worker, 0) // GROUP_SHARE:
+                groups.append(group := [])
+                held = 0
+            group.append(future)
+            filling[worker] = group, held + size
+        return groups
+
+    def _require_running(self) -> None:
+        if self._client.status != "running":
+            raise SigsimError("this table was persisted on a cluster whose client is now closed")
+
+
+def _identity(value: Result) -> Result:
+    return value
+
+
+def _call(function: Callable[[Any], Result], argument: Any) -> Result:
+    return function(argument)
+
+
+def _rows(part: Partition) -> int:
+    return part.rows
+
+
+def _measure(part: Partition) -> tuple[int, int]:
+    return part.rows, part.block_bytes
+
+
+def _capacity(gpu: bool, dask_worker: Any) -> int:
+    from distributed.system import MEMORY_LIMIT
+
+    from sigsim.runtime.devices import this_machine
+
+    if gpu:
+        return this_machine().gpu_bytes
+    return dask_worker.memory_manager.memory_limit or MEMORY_LIMIT
+
+
+def _filter(predicate: Predicate, signatures: bool, part: Partition) -> Partition:
+    part = part if signatures else replace(part, loaded_block=None)
+    return part.take(np.flatnonzero(predicate.mask(part.metadata)))

@@ -1,0 +1,96 @@
+"""The packed kernels, at sizes that reach their samples, partial tiles and overflows."""
+
+import numpy as np
+import pytest
+import reference
+from reference import assert_same, families_of_bits, metric_options, on_host
+
+import sigsim
+
+
+@pytest.fixture(
+    params=["cpu", *(pytest.param(name, marks=pytest.mark.gpu) for name in ("gpu", "gpu-popc"))]
+)
+def device(request, monkeypatch):
+    if request.param == "gpu-popc":  # the kernel for cards before sm_80 runs on later ones too
+        monkeypatch.setattr("sigsim_kernels.cuda.launch.has_bit_tensor_cores", lambda: False)
+    return request.param[:3]
+
+
+@pytest.mark.parametrize("width", [1, 64, 166, 881, 1024, 1500, 2048, 4096, 8192, 9001])
+def test_every_width(width, device):
+    rng = np.random.default_rng(width)
+    rows = families_of_bits(rng, 5003, width)
+    library = sigsim.from_array(rows, device=device, partition_rows=2100).persist()
+    for count in (1, 70):
+        expected = reference.bit_scores(rows, rows[:count])
+        assert_same(library.search(rows[:count]), reference.hits(expected))
+    assert_same(library.search(rows[:70], threshold=0.8), reference.hits(expected, threshold=0.8))
+    np.testing.assert_array_equal(on_host(library.score(rows[:70])), expected)
+
+    weights = np.arange(width, 0, -1)
+    expected = reference.scores(rows[:1500], rows[:5], weights=weights)
+    found = library.where("id < 1500").search(rows[:5], weights=weights)
+    assert_same(found, reference.hits(expected))
+
+
+@pytest.mark.parametrize("metric", ["ruzicka", "dice", "tversky", "containment", "cosine"])
+def test_sampled_cut_offs_lose_nothing(metric, device):
+    rng = np.random.default_rng(1)
+    rows = families_of_bits(rng, 60_000, 256)
+    queries = np.vstack([rows[:100], rng.random((49, 256)) < 0.1, np.zeros((1, 256), bool)])
+    library = sigsim.from_array(rows, device=device, partition_rows=17_000).persist()
+    options = metric_options(metric)
+    expected = reference.bit_scores(rows, queries, **options)
+    for selection in ({"k": 1}, {"k": 10}, {"k": 300}, {"k": 40, "threshold": 0.5}):
+        found = library.search(queries, **selection, **options)
+        assert_same(found, reference.hits(expected, **selection))
+    assert_same(library.search(queries[-2:], **options), reference.hits(expected[:, -2:]))
+
+
+@pytest.mark.parametrize("metric", ["ruzicka", "cosine"])
+@pytest.mark.parametrize("largest", [1, 3, 1024, 2**15, 2**31])
+def test_weights_and_counts_split_into_planes(metric, largest, device):
+    rng = np.random.default_rng(largest)
+    rows = families_of_bits(rng, 3000, 300)
+    queries = rows[:45] * rng.integers(1, 3, (45, 300))
+    largest = min(largest, 2**15) if metric == "cosine" else largest
+    weights, query_weights = rng.integers(largest + 1, size=(2, 300))
+    options = {"metric": metric, "weights": weights, "query_weights": query_weights}
+    library = sigsim.from_array(rows, device=device).persist()
+    expected = reference.scores(rows, queries, **options)
+    np.testing.assert_array_equal(on_host(library.score(queries, **options)), expected)
+    assert_same(library.search(queries, **options), reference.hits(expected))
+
+
+def test_weighted_search_through_several_rounds(device):
+    rows = families_of_bits(np.random.default_rng(2), 40_000, 128)
+    weights = np.arange(128, 0, -1)
+    expected = reference.scores(rows, rows[:3], weights=weights)
+    library = sigsim.from_array(rows, device=device, partition_rows=9000).persist()
+    assert_same(library.search(rows[:3], weights=weights), reference.hits(expected))
+
+
+@pytest.mark.parametrize("selection", [{"k": 3}, {"k": 200}, {"threshold": 0.3}])
+def test_lists_that_overflow_are_searched_again(selection, device, monkeypatch):
+    if device == "gpu":
+        for name, value in {
+            "SHORTEST_LIST": 1,
+            "THRESHOLD_CANDIDATES": 64,
+            "LIST_MARGIN": 1,
+            "BATCH_CANDIDATES": 20_000,
+            "RETRY_GROWTH": 2,
+        }.items():
+            monkeypatch.setattr(f"sigsim_kernels.cuda.search.{name}", value)
+    rows = families_of_bits(np.random.default_rng(3), 30_000, 128)
+    queries = rows[-400:] if selection == {"k": 3} else rows[-20:]
+    expected = reference.hits(reference.bit_scores(rows, queries), **selection)
+    assert_same(sigsim.from_array(rows, device=device).search(queries, **selection), expected)
+
+
+@pytest.mark.parametrize(("alpha", "beta"), [(0, 0), (1e-15, 1e-15), (1, 0), (0, 1), (3, 5)])
+def test_the_filter_holds_for_any_tversky_weights(alpha, beta, device):
+    rows = families_of_bits(np.random.default_rng(4), 12_000, 128)
+    options = {"metric": "tversky", "alpha": alpha, "beta": beta}
+    expected = reference.hits(reference.bit_scores(rows, rows[:30], **options))
+    assert_same(sigsim.from_array(rows, device=device).search(rows[:30], **options), expected)

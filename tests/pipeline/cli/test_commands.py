@@ -1,0 +1,205 @@
+import io
+import os
+import pty
+import subprocess
+import sys
+
+import dask
+import numpy as np
+import pandas as pd
+import pytest
+import reference
+import scipy.sparse
+from reference import assert_matches_peer, write_fps
+
+from sigsim.cli.app import main
+
+COMMAND = [sys.executable, "-m", "sigsim"]
+BITS = reference.families_of_bits(np.random.default_rng(0), 30, 20)
+
+
+@pytest.fixture
+def run(monkeypatch, capfd, tmp_path):
+    """The command in this process: its status, standard output and standard error."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("warnings.showwarning", None)
+    write_fps(tmp_path / "bits.fps", BITS)
+    frame = pd.DataFrame({"key": ["007", "07", "NA"], "mass": [1.5, 2.5, 3.5], "a": [1, 2, 3]})
+    frame.assign(b=[3, 2, 1], fp=[[1, 3], [2, 2], [3, 1]]).to_parquet("counts.parquet")
+
+    def run(line, *more):
+        monkeypatch.setattr(sys, "argv", ["sigsim", *line.split(), *map(str, more)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code, *capfd.readouterr()
+
+    return run
+
+
+def table(text, **options):
+    ids = {"query_id": str, "target_id": str}
+    options = {"keep_default_na": False, "float_precision": "round_trip", **options}
+    return pd.read_csv(io.StringIO(text), dtype=ids, **options)
+
+
+@pytest.mark.parametrize(
+    ("library", "queries", "expected"),
+    [
+        ("lipo_morgan2_1024", "lipo_morgan2_1024", "lipo_bits"),
+        ("chemfp_targets", "chemfp_queries", "chemfp"),
+        ("chebi_rdmaccs", "chebi_rdmaccs", "chebi"),
+    ],
+)
+def test_search_gives_rdkits_answers(library, queries, expected, molecules, device):
+    files = [molecules / f"{library}.fps", "--queries", molecules / f"{queries}.fps"]
+    result = subprocess.run([*COMMAND, "search", *files, "--device", device], capture_output=True)
+    assert (result.returncode, result.stderr) == (0, b"")
+    hits = table(result.stdout.decode())
+    assert_matches_peer(hits, molecules / "expected" / f"{expected}_tanimoto.csv")
+
+
+def test_search_options(run, device):
+    np.save("query.npy", [1, 3])
+    np.save("weights.npy", [2, 1])
+    status, out, _ = run(
+        "search counts.parquet --queries query.npy --id key --signature a,b --columns mass,fp "
+        f"--metric tversky --alpha 1 --beta 0.5 --weights weights.npy -k 1 --device {device}",
+        "--where",
+        "mass > 2",
+    )
+    assert status == 0
+    assert out == f'query_id,target_id,score,rank,mass,fp\n0,07,{4 / 6},1,2.5,"[2, 2]"\n'
+
+
+def test_query_options_override_the_librarys(run):
+    pd.DataFrame({"name": ["q"], "bits": [BITS[3]], "other": [[1]]}).to_parquet("q.parquet")
+    for options in ("--id name --signature bits", "--query-id name --query-signature bits"):
+        _, out, _ = run(f"search bits.fps --queries q.parquet -k 1 {options}")
+        assert table(out)[["query_id", "score"]].values.tolist() == [["q", 1]]
+
+
+def test_output_files_hold_what_standard_output_does(run, tmp_path):
+    search = "search counts.parquet --queries counts.parquet --id key"
+    expected = table(run(search)[1])
+    for name in ("a.csv", "a.tsv", "a.parquet"):
+        assert run(f"{search} -o {name}") == (0, "", "")
+    reference.assert_same(table((tmp_path / "a.csv").read_text()), expected)
+    reference.assert_same(table((tmp_path / "a.tsv").read_text(), sep="\t"), expected)
+    reference.assert_same(pd.read_parquet("a.parquet"), expected)
+
+
+def test_a_result_too_large_for_memory_streams(run):
+    search = "search bits.fps --queries bits.fps --threshold 0"
+    whole = run(search)
+    with dask.config.set({"sigsim.max-hits": 100}):
+        assert run(search) == whole
+    with dask.config.set({"sigsim.max-hits": 10}):
+        assert run(search)[0] == 2
+
+
+def test_text_stays_text_in_a_spreadsheet(run, tmp_path):
+    ids = ["=1+1", "@SUM(A1)", "+cmd|x", "-5", "-abc", 'a,"b"']
+    write_fps(tmp_path / "odd.fps", np.eye(6, dtype=bool), ids)
+    _, out, err = run("search odd.fps --queries odd.fps -k 1")
+    assert table(out)["target_id"].tolist() == ["'=1+1", "'@SUM(A1)", "'+cmd|x", *ids[3:]]
+    assert "6 cells" in err
+    _, out, err = run("search odd.fps --queries odd.fps -k 1 --verbatim")
+    assert (table(out)["target_id"].tolist(), err) == (ids, "")
+
+
+def test_a_terminal_gets_a_table_without_the_users_markup(tmp_path):
+    path = write_fps(tmp_path / "a.fps", BITS[:1], ["[red]x\x1b[2J"])
+    leader, follower = pty.openpty()
+    arguments = ["search", path, "--queries", path, "--device", "cpu"]
+    subprocess.run([*COMMAND, *arguments], stdout=follower, check=True)
+    shown = os.read(leader, 1 << 16).decode()
+    os.close(leader), os.close(follower)
+    assert "target_id" in shown
+    assert "," not in shown
+    assert "[red]x\\x1b[2J" in shown
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("bits.fps --queries counts.parquet", "counts.parquet, row 0: the signatures (width 2)"),
+        ("ragged.parquet --queries counts.parquet", "ragged.parquet, row 1: the signature's width"),
+        ("nan.npy --queries counts.parquet", "nan.npy, row 1, column 0: the value nan"),
+        ("counts.parquet --queries nan.npy", "nan.npy, row 1, column 0: the value nan"),
+        ("minus.npz --queries counts.parquet", "minus.npz, row 1, column 1: the value -1"),
+        ("counts.parquet --queries counts.parquet --columns mw", "counts.parquet has no column"),
+        ("counts.parquet --queries counts.parquet --signature x", "counts.parquet has no column"),
+        ("cut.fps --queries bits.fps", "cut.fps, line 32 (row 29): the file is cut off"),
+        ("gone.fps --queries bits.fps", "gone.fps does not exist"),
+        ("bits.fps --queries bits.fps --id name", "bits.fps has no named columns"),
+        ("bits.fps --queries bits.fps -k 0", "k must be"),
+        ("bits.fps --queries bits.fps --weights gone.txt", "gone.txt cannot be read"),
+    ],
+)
+def test_bad_input_gets_one_message_and_status_2(arguments, message, run, tmp_path, device):
+    pd.DataFrame({"fp": [[1, 2], [1]]}).to_parquet("ragged.parquet")
+    np.save("nan.npy", [[1, 2], [np.nan, 1]])
+    scipy.sparse.save_npz("minus.npz", scipy.sparse.csr_matrix([[1, 2], [0, -1]]))
+    (tmp_path / "cut.fps").write_bytes((tmp_path / "bits.fps").read_bytes()[:-7])
+    (tmp_path / "out.csv").write_text("earlier hits")
+    before = set(tmp_path.iterdir())
+    status, out, err = run(f"search {arguments} -o out.csv --device {device}")
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert message in err
+    assert (tmp_path / "out.csv").read_text() == "earlier hits"
+    assert set(tmp_path.iterdir()) == before
+
+
+@pytest.mark.parametrize(
+    ("output", "message"),
+    [("a.xlsx", "must end in"), ("gone/a.csv", "folder"), ("counts.parquet", "also an input")],
+)
+def test_a_bad_output_is_refused(output, message, run):
+    status, _, err = run(f"search counts.parquet --queries counts.parquet -o {output}")
+    assert status == 2
+    assert message in err
+
+
+def test_workers_give_the_same_hits_and_report_an_error_once(run, tmp_path, device):
+    search = f"search bits.fps --queries bits.fps --partition-rows 7 --device {device}"
+    result = subprocess.run([*COMMAND, *search.split(), "--workers", "2"], capture_output=True)
+    assert result.stdout.decode() == run(search)[1]
+    assert b"dashboard at http://127.0.0.1:" in result.stderr
+    with (tmp_path / "bits.fps").open("a") as file:
+        file.write("zz\tbad\n")
+    result = subprocess.run([*COMMAND, *search.split(), "--workers", "1"], capture_output=True)
+    assert result.returncode == 2
+    assert result.stderr.count(b"line 33") == 1
+    assert b"Traceback" not in result.stderr
+
+
+def test_info(run, device):
+    status, out, _ = run(f"info counts.parquet --id key --device {device}")
+    facts = dict(line.split(maxsplit=1) for line in out.splitlines())
+    assert status == 0
+    assert (facts["rows"], facts["width"], facts["encoding"]) == ("3", "2", "dense uint8")
+    assert (facts["id"], facts["device"]) == ("key (string)", device)
+
+
+def test_doctor(run):
+    status, out, _ = run("doctor")
+    facts = dict(line.split(maxsplit=1) for line in out.split("\n\n")[0].splitlines())
+    assert status == 0
+    assert facts["device"].endswith("a trial search works")
+    assert facts["cuml"][0].isdigit() or 'pip install ".[cuda1' in facts["cuml"]
+
+
+def test_demo_on_molecules(run, device):
+    pytest.importorskip("rdkit", reason="needs RDKit")
+    status, out, _ = run(f"demo --device {device}")
+    assert status == 0
+    assert f"on the {device.upper()}" in out
+    assert out.count("aspirin") == out.count("caffeine") == 4
+
+
+def test_demo_on_digits(run, device, monkeypatch):
+    monkeypatch.setattr("sigsim.cli.demo.find_spec", lambda name: None)
+    status, out, _ = run(f"demo --device {device}")
+    rows = [line.split() for line in out.splitlines() if line.startswith("a ")]
+    assert (status, len(rows)) == (0, 12)
+    assert all(row[1] == row[-1] for row in rows[:8])  # the neighbours show the query's digit

@@ -1,0 +1,105 @@
+import gzip
+
+import numpy as np
+import pytest
+from reference import on_host, write_fps
+
+import sigsim
+
+TEXT = b'#FPS1\n#num_bits=12\n0108\tfirst one \nFF0f\t007\n0000\t#3, "q"\n'
+
+
+def read(tmp_path, text, name="a.fps", **options):
+    (tmp_path / name).write_bytes(text)
+    return sigsim.read(tmp_path / name, **{"device": "cpu", **options})
+
+
+@pytest.mark.parametrize("partition_rows", [None, 1])
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda text: text,
+        lambda text: text.replace(b"\n", b"\r\n"),
+        lambda text: b"\xef\xbb\xbf" + text,
+        lambda text: text.replace(b"\n", b"\n\n") + b" \t\n",
+        lambda text: text.replace(b"#FPS1\n", b""),
+        gzip.compress,
+    ],
+)
+def test_bits_and_ids(change, partition_rows, tmp_path, device):
+    library = read(tmp_path, change(TEXT), device=device, partition_rows=partition_rows)
+    bits = on_host(library.to_dask_array())
+    assert [np.flatnonzero(row).tolist() for row in bits] == [[0, 11], list(range(12)), []]
+    assert on_host(library.column("id")).tolist() == ["first one ", "007", '#3, "q"']
+
+
+def test_without_a_header_the_width_is_the_first_records(tmp_path):
+    assert read(tmp_path, b"0108\ta\n").width == 16
+    assert read(tmp_path, b"\xef\xbb\xbf0108\ta\n", width=12).search([1] * 12)["score"][0] == 2 / 12
+
+
+def test_further_fields_are_metadata(tmp_path):
+    library = read(tmp_path, b"01\ta\tCCO\t1.50\n02\tb\n03\tc\t\n", name="a.fps.gz")
+    assert library.columns == ["field_3", "field_4"]
+    assert on_host(library.column("field_3")).tolist() == ["CCO", None, ""]
+    assert on_host(library.column("field_4")).tolist() == ["1.50", None, None]
+
+
+def test_a_header_alone_is_an_empty_table(tmp_path, device):
+    library = read(tmp_path, b"#FPS1\n#num_bits=8\n", device=device)
+    assert len(library) == 0
+    assert library.search([1] * 8).empty
+
+
+def test_a_missing_final_newline_warns(tmp_path):
+    with pytest.warns(UserWarning, match="last id 'CHEM' may be cut off"):
+        assert len(read(tmp_path, b"01\ta\n02\tCHEM")) == 2
+
+
+@pytest.mark.parametrize("partition_rows", [None, 1, 2])
+@pytest.mark.parametrize(
+    ("record", "message"),
+    [
+        (b"01\tx\n", "has 2 hex digits, but its width needs 4"),
+        (b"010203\tx\n", "has 6 hex digits"),
+        (b"01zz\tx\n", "found 'z'"),
+        (b"0102 x\n", "found ' '"),
+        (b"0102\n", "not followed by a tab and an id"),
+        (b"0102\t\n", "not followed by a tab and an id"),
+        (b"01", "the file is cut off"),
+        (b"0110\tx\n", "a bit is set beyond the width of 12"),
+        (b"0102\t\xe9\n", "not UTF-8"),
+        (b"0102\tx\r0102\ty\n", "not CR"),
+        (b"#FPS1\n", "header line comes after"),
+    ],
+)
+def test_a_bad_record_is_named(record, message, partition_rows, tmp_path, device):
+    library = read(tmp_path, TEXT + b"\n" + record, device=device, partition_rows=partition_rows)
+    with pytest.raises(sigsim.InputError, match=rf"a\.fps, line 7 \(row 3\): .*{message}"):
+        library.persist()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (b"", "no fingerprints"),
+        (b"#FPS1\n#num_bits=10", "line 2: the file is cut off"),
+        (b"#num_bits=-1\n", "num_bits must be a positive number"),
+        (TEXT.replace(b"\n", b"\r"), "not CR"),
+        (TEXT.decode().encode("utf-16"), "UTF-16"),
+    ],
+)
+def test_a_bad_file_is_named(text, message, tmp_path):
+    with pytest.raises(sigsim.InputError, match=rf"a\.fps.*{message}"):
+        read(tmp_path, text)
+
+
+def test_a_cut_off_gzip_file_is_refused(tmp_path):
+    text = write_fps(tmp_path / "b.fps", np.random.default_rng(0).random((500, 64)) < 0.5)
+    with pytest.raises(sigsim.InputError, match=r"line \d\d+: the gzip file is cut off"):
+        read(tmp_path, gzip.compress(text.read_bytes())[:-500], name="a.fps.gz")
+
+
+def test_a_width_that_contradicts_the_header_is_refused(tmp_path):
+    with pytest.raises(sigsim.InputError, match="num_bits=12, but the width is 16"):
+        read(tmp_path, TEXT, width=16)

@@ -1,0 +1,80 @@
+"""Real worker processes."""
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+import pytest
+import reference
+from reference import assert_same, on_host
+
+import sigsim
+
+RNG = np.random.default_rng(0)
+ROWS = reference.families_of_bits(RNG, 4000, 200) * np.uint8(1)
+ROWS[3000:] *= RNG.integers(1, 4, (1000, 200), np.uint8)
+ANY_PORT = {"dashboard_address": "127.0.0.1:0"}
+
+
+def test_two_workers_give_the_answers_of_one_process(device, tmp_path):
+    pd.DataFrame({"fp": list(ROWS), "n": range(4000)}).to_parquet(tmp_path / "a.parquet")
+    weights, queries = np.arange(200, 0, -1), ROWS[::400]
+    scores = reference.scores(ROWS, queries, weights=weights)
+    expected = reference.hits(scores, k=25)
+    with sigsim.connect(workers=2, device=device, **ANY_PORT) as client:
+        cluster = client.cluster
+        library = sigsim.read(tmp_path / "a.parquet", partition_rows=500)
+        assert library.device == device
+        assert_same(library.search(queries, k=25, weights=weights), expected)
+
+        # Blocks on workers A, B, A, B, ...
+        workers = sorted(client.nthreads())
+        blocks = [
+            client.persist(da.from_array(block), workers=workers[number % 2])
+            for number, block in enumerate(np.split(ROWS, 8))
+        ]
+        resident = sigsim.from_array(da.concatenate(blocks), metadata={"n": range(4000)}).persist()
+        assert len(resident._table.source._groups) == 2
+        assert_same(resident.search(queries, k=25, weights=weights), expected)
+        joined = on_host(resident.join(resident.score(queries, weights=weights)))
+        assert joined["n"].tolist() == list(range(4000))
+        np.testing.assert_array_equal(joined.iloc[:, 2:], scores)
+        itself = resident.where("n < 5").search(resident, k=1)
+        assert itself["query_id"].tolist() == list(range(4000))
+
+        with pytest.raises(sigsim.InputError, match="row 1, column 0: the value nan"):
+            sigsim.from_array([[1], [np.nan]]).persist()
+        with sigsim.connect(cluster.scheduler_address) as second:
+            assert len(second.nthreads()) == 2
+
+        # A lost worker's blocks are rebuilt.
+        resident = library.persist()
+        client.restart_workers(workers[:1])
+        assert_same(resident.search(queries, k=25, weights=weights), expected)
+    assert cluster.status.name == "closed"
+    with pytest.raises(sigsim.SigsimError, match="now closed"):
+        resident.search(queries)
+
+
+def test_an_address_excludes_a_number_of_workers():
+    with pytest.raises(sigsim.InputError, match="not both"):
+        sigsim.connect("tcp://127.0.0.1:1", workers=2)
+
+
+@pytest.mark.gpu
+def test_from_dask_cudf_to_joined_scores_on_a_cuda_cluster_that_spills(tmp_path, cudf):
+    dask_cuda = pytest.importorskip("dask_cuda", reason="needs dask-cuda")
+    import dask_cudf
+
+    frame = pd.DataFrame({"id": range(4000), "fp": list(ROWS.astype(np.int16)), "tag": "x"})
+    for number in range(4):
+        frame[1000 * number :][:1000].to_parquet(tmp_path / f"{number}.parquet", index=False)
+    scores = reference.scores(ROWS, ROWS[:3])
+    with sigsim.connect(workers=1, device_memory_limit=100_000, **ANY_PORT) as client:
+        assert isinstance(client.cluster, dask_cuda.LocalCUDACluster)
+        library = sigsim.from_frame(dask_cudf.read_parquet(tmp_path, blocksize=None)).persist()
+        spilled = client.run(lambda dask_worker: len(dask_worker.data.host))
+        assert sum(spilled.values()) > 0
+        assert_same(library.search(ROWS[:3]), reference.hits(scores))
+        joined = library.join(library.score(ROWS[:3])).compute()
+        assert isinstance(joined, cudf.DataFrame)
+        np.testing.assert_array_equal(on_host(joined).iloc[:, 2:], scores)

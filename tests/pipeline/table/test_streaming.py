@@ -1,0 +1,37 @@
+import dask.array as da
+import numpy as np
+import pytest
+from reference import assert_same
+
+import sigsim
+
+
+def test_nothing_is_read_until_needed_and_nothing_after_persist(device):
+    reads = []
+
+    def block(values):
+        reads.append(len(values))
+        return values
+
+    array = da.eye(6, chunks=6).rechunk((2, 6)).map_blocks(block, meta=np.empty((0, 0)))
+    library = sigsim.from_array(array, device=device).where("id > 0")
+    assert "uncounted rows, width 6" in repr(library)
+    assert not reads
+    resident = library.persist()
+    assert len(resident.search(np.ones(6))) == len(resident) == 5
+    assert reads == [2, 2, 2]
+
+
+@pytest.mark.gpu
+def test_a_table_larger_than_gpu_memory_streams_through():
+    import cupy
+
+    words = np.random.default_rng(0).integers(2**63, size=(4_000_000, 16))  # 512 MB
+    library = sigsim.from_array(words, kind="packed", device="gpu", partition_rows=100_000)
+    expected = sigsim.from_array(words, kind="packed", device="cpu").search(words[-2:])
+    small_gpu = cupy.cuda.MemoryPool()
+    small_gpu.set_limit(100 * 2**20)
+    with cupy.cuda.using_allocator(small_gpu.malloc):
+        assert_same(library.search(words[-2:]), expected)
+        with pytest.raises(sigsim.ResultTooLargeError, match=r"without persist\(\)"):
+            library.persist()
