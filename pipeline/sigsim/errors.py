@@ -17,6 +17,10 @@ class MissingFileError(InputError, FileNotFoundError):
     pass
 
 
+class UnknownWidthError(InputError):
+    """An input has no rows, and nothing else that tells its width."""
+
+
 class DeviceError(SigsimError, RuntimeError):
     """The device that was asked for cannot be used."""
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-import reference
-from reference import assert_same, families_of_bits, metric_options, on_host
 
+import reference
 import sigsim
+from reference import assert_same, families_of_bits, metric_options, on_host
 
 
 @pytest.fixture(

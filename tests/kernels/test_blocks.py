@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 import scipy.sparse
-from reference import on_host
 
+from reference import on_host
 from sigsim_kernels.arrays import to_device
 from sigsim_kernels.blocks import Csr
 from sigsim_kernels.encode import concatenate, encode, encode_packed

@@ -39,8 +39,8 @@ def _push(scores: np.ndarray, rows: np.ndarray, at: int, score: float, row: int)
 @njit
 def _replace_worst(scores: np.ndarray, rows: np.ndarray, score: float, row: int) -> None:
     at = 0
-    while (child := 2 * at + 1) < len(scores):
-        right = child + 1
+    while 2 * at + 1 < len(scores):
+        child, right = 2 * at + 1, 2 * at + 2
         if right < len(scores) and _worse(scores[right], rows[right], scores[child], rows[child]):
             child = right
         if not _worse(scores[child], rows[child], score, row):

@@ -26,8 +26,11 @@ def read_weights(path: Path | None) -> np.ndarray | dict[str, float] | None:
         raise InputError(f"the weights in {path} cannot be read: {cause}") from None
 
     if len(lines) > 1 and not any(_is_value(cell) for cell in lines[0][1]):
-        lines = lines[1:]  # a header
-    if len(lines) == 1:
+        (_, header), *lines = lines
+        line, cells = lines[0]
+        if len(lines) == 1 and len(header) == len(cells) > 1 and _is_value(cells[0]):
+            lines = [(line, list(pair)) for pair in zip(header, cells, strict=True)]
+    if len(lines) == 1 and _is_value(lines[0][1][0]):
         line, cells = lines[0]
         return np.array([_number(word, path, line) for cell in cells for word in cell.split()])
     named = bool(lines) and len(lines[0][1]) == 2 and not NUMBER.fullmatch(lines[0][1][0])

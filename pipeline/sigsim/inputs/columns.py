@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sigsim.errors import InputError, listed, require_columns
+from sigsim.errors import InputError, UnknownWidthError, listed, require_columns
 from sigsim.inputs.options import Options
 from sigsim.inputs.pieces import DEFAULT_ID, Contents, Piece
 from sigsim.table.metadata import plain_type, require_distinct
@@ -19,6 +19,7 @@ from sigsim_kernels.arrays import Array, first_true
 from sigsim_kernels.errors import BadRowError
 
 SAMPLE_ROWS = 16
+TEXT_HINT = " (Dask turns lists and bytes into text unless dataframe.convert-string is False)"
 MISSING_VALUE = "the value is missing (null or NaN)"
 
 
@@ -164,7 +165,8 @@ def _number(kind: pa.DataType, name: str, source: str) -> np.dtype:
     if not (pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)):
         found = "text" if plain_type(kind) == pa.large_string() else kind
         wanted = "numbers, lists of numbers or bytes"
-        raise InputError(f"{source}: the signature column {name!r} holds {found}, not {wanted}")
+        hint = TEXT_HINT if found == "text" else ""
+        raise InputError(f"{source}: column {name!r} holds {found}, not {wanted}{hint}")
     return np.dtype(kind.to_pandas_dtype())
 
 
@@ -196,5 +198,5 @@ def _nested_cells(
     if pa.types.is_fixed_size_list(sample.type):
         return sample.type.list_size
     if options.width is None:
-        raise InputError(f"{source} has no rows, so its width must be given")
+        raise UnknownWidthError(f"{source} has no rows, so its width must be given")
     return -(-options.width // (8 * dtype.itemsize)) if packed else options.width

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from sigsim.errors import InputError
+from sigsim.errors import InputError, UnknownWidthError
 from sigsim.inputs.files import File
 from sigsim.inputs.fps import read_fps
 from sigsim.inputs.matrix_files import read_npy, read_npz
@@ -50,5 +50,11 @@ def applicable(options: Options, files: Sequence[File]) -> Options:
 def read_files(files: Sequence[File], options: Options, device: Device) -> Table:
     if (options.signature or options.id) and not any(format_of(f).has_columns for f in files):
         raise InputError(f"{files[0].name} has no named columns, so it takes no id or signature")
-    inputs = [format_of(file).read(file, options) for file in files]
+    inputs = []
+    for file in files:
+        try:
+            inputs.append(format_of(file).read(file, options))
+        except UnknownWidthError:  # Dask and Spark leave empty parts among the others
+            if not inputs and file is files[-1]:
+                raise
     return assemble(inputs, device, declared_packed=options.kind == "packed")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 from dask.base import is_dask_collection
@@ -98,7 +99,7 @@ def _sample(frame: Any) -> pa.Table:
         name: (frame if kind == "object" else head)[name] for name, kind in frame.dtypes.items()
     }
     columns = {name: arrow_table(typed, [name])[name] for name in typed}
-    return pa.table({name: values.take(range(len(head))) for name, values in columns.items()})
+    return pa.table({name: values.take(np.arange(len(head))) for name, values in columns.items()})
 
 
 def _survey(frame: Any) -> tuple[int, pa.Table]:

@@ -88,5 +88,5 @@ def _pandas_column(column: pa.ChunkedArray) -> Any:
         nullable = pd.array(np.empty(0, kind.to_pandas_dtype())).dtype
         return column.to_pandas(types_mapper={kind: nullable}.get)
     if integer or pa.types.is_floating(kind):
-        return np.array(column)  # a copy: Arrow's memory is read-only
+        return column.to_numpy().copy()  # Arrow's memory is read-only
     return column.to_pandas()

@@ -8,10 +8,10 @@ import dask
 import numpy as np
 import pandas as pd
 import pytest
-import reference
 import scipy.sparse
-from reference import assert_matches_peer, write_fps
 
+import reference
+from reference import assert_matches_peer, write_fps
 from sigsim.cli.app import main
 
 COMMAND = [sys.executable, "-m", "sigsim"]

@@ -2,11 +2,11 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
-import reference
 import scipy.sparse
-from reference import assert_same, on_host
 
+import reference
 import sigsim
+from reference import assert_same
 
 ROWS = np.random.default_rng(0).integers(4, size=(23, 9))
 EXPECTED = reference.hits(reference.scores(ROWS, ROWS[:3]))

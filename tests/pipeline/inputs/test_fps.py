@@ -2,9 +2,9 @@ import gzip
 
 import numpy as np
 import pytest
-from reference import on_host, write_fps
 
 import sigsim
+from reference import on_host, write_fps
 
 TEXT = b'#FPS1\n#num_bits=12\n0108\tfirst one \nFF0f\t007\n0000\t#3, "q"\n'
 

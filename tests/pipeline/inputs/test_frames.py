@@ -5,10 +5,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-import reference
-from reference import assert_same, on_host
 
+import reference
 import sigsim
+from reference import assert_same, on_host
 
 COUNTS = np.random.default_rng(0).integers(4, size=(23, 6))
 BITS = reference.families_of_bits(np.random.default_rng(0), 23, 128)

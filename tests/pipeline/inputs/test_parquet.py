@@ -3,10 +3,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-import reference
-from reference import assert_same, on_host
 
+import reference
 import sigsim
+from reference import assert_same, on_host
 
 BITS = reference.families_of_bits(np.random.default_rng(0), 50, 128)
 OCTETS = np.packbits(BITS, axis=1, bitorder="little")

@@ -4,10 +4,10 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
-import reference
-from reference import assert_same, on_host
 
+import reference
 import sigsim
+from reference import assert_same, on_host
 
 RNG = np.random.default_rng(0)
 ROWS = reference.families_of_bits(RNG, 4000, 200) * np.uint8(1)

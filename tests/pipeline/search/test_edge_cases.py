@@ -5,11 +5,11 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
-import reference
 import scipy.sparse
-from reference import METRICS, assert_same, metric_options, on_host
 
+import reference
 import sigsim
+from reference import METRICS, assert_same, metric_options, on_host
 
 
 def scores(rows, query, device, **options):

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 import scipy.sparse
-from reference import assert_same
 
 import sigsim
+from reference import assert_same
 
 ROWS = np.array([[1, 2, 0], [0, 1, 1], [3, 0, 1]])
 

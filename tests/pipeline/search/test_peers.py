@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
-from reference import assert_matches_peer, assert_same, metric_options
 
 import sigsim
+from reference import assert_matches_peer, assert_same, metric_options
 
 
 @pytest.mark.parametrize("metric", ["tanimoto", "dice", "tversky", "cosine"])

@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-import reference
 import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
-from reference import METRICS, assert_same, metric_options, on_host
 
+import reference
 import sigsim
+from reference import METRICS, assert_same, metric_options, on_host
 
 WHOLE = {
     "bits": lambda rng, shape: np.ones(shape, bool),

@@ -5,11 +5,11 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-import reference
 import scipy.sparse
-from reference import on_host
 
+import reference
 import sigsim
+from reference import on_host
 from sigsim.runtime.devices import this_machine
 
 ROWS = np.random.default_rng(0).integers(4, size=(12, 5), dtype=np.int16)

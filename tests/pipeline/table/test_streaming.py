@@ -1,9 +1,9 @@
 import dask.array as da
 import numpy as np
 import pytest
-from reference import assert_same
 
 import sigsim
+from reference import assert_same
 
 
 def test_nothing_is_read_until_needed_and_nothing_after_persist(device):

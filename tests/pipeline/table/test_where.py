@@ -6,9 +6,9 @@ import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from reference import on_host
 
 import sigsim
+from reference import on_host
 
 METADATA = {
     "n": [1, 2, None, 4],

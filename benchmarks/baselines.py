@@ -1,0 +1,88 @@
+"""Plain ways to the same answers. They share no code with sigsim, and so check it."""
+
+from collections.abc import Callable, Iterable
+
+import cupy
+import numpy as np
+import pandas as pd
+
+NAIVE = cupy.RawKernel(
+    """
+extern "C" __global__ void naive(const unsigned short* cells, const unsigned short* query,
+                                 const int* weights, long long rows, int width, double* scores) {
+    long long row = (long long)blockIdx.x * blockDim.x + threadIdx.x;
+    if (row >= rows) return;
+    int least = 0, most = 0;
+    for (int column = 0; column < width; ++column) {
+        int cell = cells[row * width + column];
+        least += weights[column] * min(cell, (int)query[column]);
+        most += weights[column] * max(cell, (int)query[column]);
+    }
+    scores[row] = most ? (double)least / most : 0;
+}""",
+    "naive",
+)
+
+Blocks = Iterable[Callable[[], cupy.ndarray]]
+
+
+def naive_search(
+    blocks: Blocks, query: np.ndarray, weights: np.ndarray, k: int
+) -> tuple[pd.DataFrame, float]:
+    """One thread a row over uint16 cells: the hits, and the seconds spent in that kernel alone.
+
+    Such a table takes 2 kB a row, too much for a GPU, so it is unpacked a block at a time.
+    """
+    query_cells, gpu_weights = _cells(cupy.asarray(query)), cupy.asarray(weights, np.int32)
+    found, first_row, seconds = [], 0, 0.0
+    NAIVE.compile()
+    for make in blocks:
+        cells = _cells(make())
+        rows, width = cells.shape
+        scores, start, stop = cupy.empty(rows), cupy.cuda.Event(), cupy.cuda.Event()
+        start.record()
+        arguments = (cells, query_cells, gpu_weights, rows, np.int32(width), scores)
+        NAIVE((-(-rows // 256),), (256,), arguments)
+        stop.record()
+        stop.synchronize()
+        seconds += cupy.cuda.get_elapsed_time(start, stop) / 1000
+        found.append(_best(scores, 0, first_row, k))
+        first_row += rows
+    return _merged(found, k), seconds
+
+
+def popcount_search(blocks: Blocks, queries: dict[int, np.ndarray], k: int) -> pd.DataFrame:
+    """Tanimoto by CuPy's array operations, for the queries with the given ids."""
+    found, first_row = [], 0
+    for make in blocks:
+        words = make().T.copy()
+        for query_id, query in queries.items():
+            column = cupy.asarray(query)[:, None]
+            both, either = (cupy.bitwise_count(w).sum(0) for w in (words & column, words | column))
+            found.append(_best(both / cupy.maximum(either, 1), query_id, first_row, k))
+        first_row += words.shape[1]
+    return _merged(found, k)
+
+
+def check(hits: pd.DataFrame, expected: pd.DataFrame) -> None:
+    hits = hits[hits["query_id"].isin(expected["query_id"])].reset_index(drop=True)
+    pd.testing.assert_frame_equal(hits[expected.columns], expected, check_exact=True)
+
+
+def _cells(words: cupy.ndarray) -> cupy.ndarray:
+    bits = cupy.unpackbits(words.view(np.uint8).ravel(), bitorder="little")
+    return bits.reshape(-1, 64 * words.shape[-1]).astype(np.uint16)
+
+
+def _best(scores: cupy.ndarray, query_id: int, first_row: int, k: int) -> np.ndarray:
+    rows = cupy.argsort(-scores, kind="stable")[:k]
+    return np.column_stack(
+        [np.full(len(rows), query_id), first_row + rows.get(), scores[rows].get()]
+    )
+
+
+def _merged(found: list[np.ndarray], k: int) -> pd.DataFrame:
+    hits = pd.DataFrame(np.vstack(found), columns=["query_id", "target_id", "score"])
+    hits = hits.astype({"query_id": np.int64, "target_id": np.int64})
+    hits = hits.sort_values(["query_id", "score", "target_id"], ascending=[True, False, True])
+    return hits.groupby("query_id").head(k).reset_index(drop=True)
