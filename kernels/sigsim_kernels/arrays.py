@@ -8,7 +8,7 @@ Array: TypeAlias = Any  # a NumPy or a CuPy array; CuPy may not be installed
 
 
 def on_gpu(array: Array) -> bool:
-    return hasattr(array, "__cuda_array_interface__")
+    return not isinstance(array, np.ndarray) and hasattr(array, "__cuda_array_interface__")
 
 
 def array_module(gpu: bool) -> Any:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sigsim_kernels.block_set import Alike
 from sigsim_kernels.blocks import BitBlock, Block, CsrBlock, pack, packed_bytes
 from sigsim_kernels.errors import SumOverflowError
 from sigsim_kernels.metrics import Formula, Scoring
@@ -41,16 +42,16 @@ class QueryColumns(NamedTuple):
     width: int
 
 
-def choose_route(block: Block, queries: Block, scoring: Scoring) -> Route:
+def choose_route(targets: Alike, queries: Block, scoring: Scoring) -> Route:
     metric = scoring.metric
     target_span, query_span = (
-        BitBlock.span if metric.presence else side.span for side in (block, queries)
+        BitBlock.span if metric.presence else side.span for side in (targets, queries)
     )
     weight_spans = scoring.target_weight_span, scoring.query_weight_span
     target_top = max(1, target_span.magnitude) * max(1, weight_spans[0].highest)
     query_top = max(1, query_span.magnitude) * max(1, weight_spans[1].highest)
     top = max(target_top, query_top)
-    terms = max(block.most_entries, queries.most_entries, 1)
+    terms = max(targets.most_entries, queries.most_entries, 1)
     if top * terms > LARGEST_SUM:
         raise SumOverflowError(top)
     whole = all(span.whole for span in (target_span, query_span, *weight_spans))
@@ -58,7 +59,7 @@ def choose_route(block: Block, queries: Block, scoring: Scoring) -> Route:
     if not whole or metric.formula == Formula.PEARSON or largest_sum >= 2**63:
         return Route.FLOAT
     largest_term = target_top if metric.min_based else target_top * top
-    if isinstance(block, BitBlock) and query_span.lowest >= 0 and largest_term < 2**MOST_PLANES:
+    if targets.packed and query_span.lowest >= 0 and largest_term < 2**MOST_PLANES:
         return Route.PLANES
     return Route.FLOAT if largest_sum < 2**53 else Route.INTEGER
 

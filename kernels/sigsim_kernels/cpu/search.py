@@ -9,6 +9,7 @@ from typing import TypeVar
 import numba
 import numpy as np
 
+from sigsim_kernels.block_set import BlockSet
 from sigsim_kernels.blocks import Block
 from sigsim_kernels.cpu.heaps import Heaps
 from sigsim_kernels.cpu.tiles import Tile, TileScorer
@@ -24,9 +25,7 @@ HEAP_ENTRIES = 1 << 24
 Result = TypeVar("Result")
 
 
-def find_hits(
-    blocks: Sequence[Block], queries: Block, scoring: Scoring, selection: Selection
-) -> Hits:
+def find_hits(blocks: BlockSet, queries: Block, scoring: Scoring, selection: Selection) -> Hits:
     k, threshold = selection.k, selection.threshold
     batch = BATCH_QUERIES if k is None else max(1, min(BATCH_QUERIES, HEAP_ENTRIES // k))
     counts: list[int] = []
@@ -61,17 +60,17 @@ def find_hits(
     return hits.take(hits.ranking(k))
 
 
-def fill_scores(scores: np.ndarray, block: Block, queries: Block, scoring: Scoring) -> None:
+def fill_scores(scores: np.ndarray, blocks: BlockSet, queries: Block, scoring: Scoring) -> None:
     def fill(scorer: TileScorer, tiles: Sequence[Tile], numbers: np.ndarray) -> None:
         for tile in tiles:
             scores[tile.row_numbers(), numbers[0] : numbers[-1] + 1] = scorer.scores(tile)
 
-    _run(fill, [block], queries, scoring, BATCH_QUERIES)
+    _run(fill, blocks, queries, scoring, BATCH_QUERIES)
 
 
 def _run(
     job: Callable[[TileScorer, Sequence[Tile], np.ndarray], Result],
-    blocks: Sequence[Block],
+    blocks: BlockSet,
     queries: Block,
     scoring: Scoring,
     batch: int,
@@ -89,13 +88,13 @@ def _run(
     return list(_pool(os.getpid()).map(run_share, places))
 
 
-def _tiles(blocks: Sequence[Block], batch: int) -> list[Tile]:
-    tiles, first_row = [], 0
-    for block in blocks:
-        step = max(1, min(TILE_PAIRS // batch, TILE_ENTRIES // max(1, block.most_entries)))
-        for start in range(0, block.rows, step):
-            tiles.append(Tile(block, first_row, start, min(start + step, block.rows)))
-        first_row += block.rows
+def _tiles(blocks: BlockSet, batch: int) -> list[Tile]:
+    tiles = []
+    for kind in blocks.kinds:
+        step = max(1, min(TILE_PAIRS // batch, TILE_ENTRIES // max(1, kind.most_entries)))
+        for block, first_row in zip(kind.blocks, kind.first_rows, strict=True):
+            for start in range(0, block.rows, step):
+                tiles.append(Tile(kind, block, first_row, start, min(start + step, block.rows)))
     return tiles
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sigsim_kernels.arrays import running_starts
+from sigsim_kernels.block_set import Alike
 from sigsim_kernels.blocks import BitBlock, Block, Csr, DenseBlock
 from sigsim_kernels.cpu import bits, general
 from sigsim_kernels.cpu.formula import apply_formula
@@ -22,6 +23,7 @@ VECTOR_QUERIES = 16  # from here, looping over the queries innermost is faster
 
 
 class Tile(NamedTuple):
+    kind: Alike
     block: Block
     first_row: int  # of the block
     start: int
@@ -42,7 +44,7 @@ class TileScorer:
 
     def scores(self, tile: Tile) -> np.ndarray:
         """[row, query], with the rows in the order of `tile.row_numbers()`."""
-        scoring, layout = self._scoring, self._layout(tile.block)
+        scoring, layout = self._scoring, self._layout(tile)
         if isinstance(layout, QueryPlanes):
             sums, totals = _plane_sums(tile, layout, scoring)
         else:
@@ -51,11 +53,11 @@ class TileScorer:
         apply_formula(sums, layout.totals, totals, formula, scoring.alpha, scoring.beta)
         return sums
 
-    def _layout(self, block: Block) -> QueryPlanes | QueryColumns:
-        route = choose_route(block, self._queries, self._scoring)
+    def _layout(self, tile: Tile) -> QueryPlanes | QueryColumns:
+        route = choose_route(tile.kind, self._queries, self._scoring)
         if route not in self._layouts:
             self._layouts[route] = (
-                query_planes(self._queries, self._scoring, block.width)
+                query_planes(self._queries, self._scoring, tile.block.width)
                 if route is Route.PLANES
                 else query_columns(self._queries, self._scoring, route)
             )

@@ -10,7 +10,7 @@
 #include "sink.cuh"
 
 // `fragments` is [pass, step, plane pair, lane], and zero beyond the row's last chunk.
-extern "C" __global__ void __launch_bounds__(THREADS)
+extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
 bit_planes(Scan scan, Sink sink, const uint4* __restrict__ fragments, i64 row_chunks) {
     const Tile tile = locate(scan, blockIdx.x);
     const int lane = threadIdx.x % 32, g = lane / 4, t = lane % 4;
@@ -24,6 +24,11 @@ bit_planes(Scan scan, Sink sink, const uint4* __restrict__ fragments, i64 row_ch
         const uint4* upper = cells + (i64)min(upper_row, tile.stop - 1) * chunks;
         const uint4* lower = cells + (i64)min(lower_row, tile.stop - 1) * chunks;
         double upper_total, lower_total;
+
+        // Registers hold too few loads to fill the bus, so the warp's next rows are sent for now.
+        const int next = first + THREADS / 2;
+        if (next + 16 <= tile.stop && 8 * lane < 16 * chunks)
+            asm volatile("prefetch.global.L2 [%0];" ::"l"(cells + (i64)next * chunks + 8 * lane));
 
         // Every thread block needs pass 0, for the totals.
         for (int pass = 0; pass < end_pass; pass = max(pass + 1, first_pass)) {

@@ -4,26 +4,31 @@
 
 enum : i64 { RUZICKA, DICE, TVERSKY, CONTAINMENT, COSINE, PEARSON };
 
+struct Fraction {
+    double numerator, denominator;
+
+    __device__ double score() const {
+        // A zero numerator would take the division's slow path.
+        if (numerator == 0 || !(denominator > 0)) return 0;
+        return fmin(1.0, fmax(-1.0, numerator / denominator)) + 0.0;  // -0.0 becomes 0.0
+    }
+
+    // Spares most pairs the division. The margin is far above any rounding error.
+    __device__ bool surely_below(double cut) const {
+        return cut > 1e-6 && numerator < (cut - 1e-12) * denominator;
+    }
+};
+
 struct Formula {
     i64 kind;
     double alpha, beta;
 
-    __device__ double operator()(double shared, double query, double target) const {
-        double numerator = shared, denominator;
-        if (kind == RUZICKA) {
-            denominator = query + target - shared;
-        } else if (kind == DICE) {
-            numerator = 2 * shared;
-            denominator = query + target;
-        } else if (kind == TVERSKY) {
-            denominator = shared + alpha * (query - shared) + beta * (target - shared);
-        } else if (kind == CONTAINMENT) {
-            denominator = query;
-        } else {
-            denominator = sqrt(query * target);
-        }
-        // A zero numerator would take the division's slow path.
-        if (numerator == 0 || !(denominator > 0)) return 0;
-        return fmin(1.0, fmax(-1.0, numerator / denominator)) + 0.0;  // -0.0 becomes 0.0
+    __device__ Fraction operator()(double shared, double query, double target) const {
+        if (kind == RUZICKA) return {shared, query + target - shared};
+        if (kind == DICE) return {2 * shared, query + target};
+        if (kind == TVERSKY)
+            return {shared, shared + alpha * (query - shared) + beta * (target - shared)};
+        if (kind == CONTAINMENT) return {shared, query};
+        return {shared, sqrt(query * target)};
     }
 };

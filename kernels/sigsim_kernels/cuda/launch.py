@@ -1,9 +1,9 @@
 """The one way to start a kernel. An array gets in only through `address`, which checks it."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from typing import TypeAlias
 
 import cupy
@@ -43,7 +43,7 @@ def has_bit_tensor_cores() -> bool:
 @contextmanager
 def scratch_memory() -> Iterator[None]:
     """Allocate from a small pool of our own: once cuDF is imported, CuPy may have none."""
-    pool = _scratch_pool()
+    pool = _scratch_pool(cupy.cuda.get_allocator())
     try:
         with cupy.cuda.using_allocator(pool.malloc):
             yield
@@ -52,9 +52,8 @@ def scratch_memory() -> Iterator[None]:
             pool.free_all_blocks()
 
 
-@cache
-def _scratch_pool() -> cupy.cuda.MemoryPool:
-    allocate = cupy.cuda.get_allocator()
+@lru_cache(maxsize=1)
+def _scratch_pool(allocate: Callable[[int], cupy.cuda.MemoryPointer]) -> cupy.cuda.MemoryPool:
     return cupy.cuda.MemoryPool(allocate)
 
 
@@ -71,7 +70,7 @@ def _packed(argument: Argument) -> Field | np.ndarray:
         return argument
     layout = "".join("d" if isinstance(field, float) else "q" for field in fields)
     # CuPy passes a structured array of one element by value.
-    return np.frombuffer(struct.pack(layout, *fields), _struct_dtype(len(fields)))
+    return np.frombuffer(bytearray(struct.pack(layout, *fields)), _struct_dtype(len(fields)))
 
 
 @cache

@@ -15,10 +15,10 @@ least_shared(Sink sink, short2* least, i64 totals) {
     int reach = 0;
     for (int high = most + 1; reach < high;) {
         int middle = (reach + high) / 2;
-        if (sink.formula(middle, query_total, total) >= cut) high = middle;
+        if (sink.formula(middle, query_total, total).score() >= cut) high = middle;
         else reach = middle + 1;
     }
     int beat = reach;
-    while (beat <= most && sink.formula(beat, query_total, total) <= cut) ++beat;
+    while (beat <= most && sink.formula(beat, query_total, total).score() <= cut) ++beat;
     least[cell] = make_short2(reach > most ? NEVER : reach, beat > most ? NEVER : beat);
 }

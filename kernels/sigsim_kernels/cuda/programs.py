@@ -57,7 +57,9 @@ def general(layout: str, value: np.dtype, column: np.dtype, total: np.dtype) -> 
 
 
 def bit_planes(plane_pairs: int) -> Program:
-    return Program("bit_planes", (("PLANE_PAIRS", plane_pairs), ("PASSES", PLANE_PASSES)))
+    resident = 6 if plane_pairs <= 6 else 4 if plane_pairs <= 11 else 3
+    macros = {"PLANE_PAIRS": plane_pairs, "PASSES": PLANE_PASSES, "RESIDENT_BLOCKS": resident}
+    return Program("bit_planes", tuple(macros.items()), threads=128)
 
 
 def filter_query_tiles(chunks: int, queries: int) -> int:

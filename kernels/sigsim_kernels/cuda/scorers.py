@@ -12,7 +12,14 @@ from sigsim_kernels.cuda import programs
 from sigsim_kernels.cuda.launch import Field, address, launch
 from sigsim_kernels.cuda.scans import Scan, Visits
 from sigsim_kernels.metrics import Scoring
-from sigsim_kernels.queries import QueryColumns, QueryPlanes, Route, query_columns, query_planes
+from sigsim_kernels.queries import (
+    QueryColumns,
+    QueryPlanes,
+    Route,
+    choose_route,
+    query_columns,
+    query_planes,
+)
 
 BLOCKS_TO_FILL_GPU = 2048
 CHUNK_WORDS = CHUNK_BYTES // 4
@@ -46,9 +53,10 @@ class Scorer:
 
 
 def make_scorer(scan: Scan, queries: Block, scoring: Scoring, output: Output) -> Scorer:
-    if scan.route is not Route.PLANES:
-        return General(scan, scoring, query_columns(queries, scoring, scan.route), output)
-    width = scan.blocks[0].width
+    route = choose_route(scan.kind, queries, scoring)
+    if route is not Route.PLANES:
+        return General(scan, scoring, query_columns(queries, scoring, route), output)
+    width = scan.kind.blocks[0].width
     layout = query_planes(queries, scoring, width)
     if not launcher.has_bit_tensor_cores():
         return BitPopcount(scan, scoring, layout, output)
@@ -67,7 +75,7 @@ class General(Scorer):
 
     def __init__(self, scan: Scan, scoring: Scoring, layout: QueryColumns, output: Output) -> None:
         super().__init__(scan, scoring, layout.totals, output)
-        block, dtype = scan.blocks[0], layout.values.dtype
+        block, dtype = scan.kind.blocks[0], layout.values.dtype
         cells = block.arrays[0]
         self._row_length = cells.shape[-1]
         self._program = programs.general(
@@ -131,7 +139,7 @@ class BitFilter(Scorer):
         query_tiles = programs.filter_query_tiles(self._chunks, self._queries)
         self._program = programs.bit_filter(self._chunks, query_tiles)
         self._groups = -(-self._queries // (16 * query_tiles))
-        totals = 1 + max(block.most_entries for block in scan.blocks)
+        totals = 1 + scan.kind.most_entries
         self._least = cupy.empty((totals, self._queries, 2), np.int16)
 
     def _launch(self, visits: Visits) -> None:

@@ -11,10 +11,11 @@ import cupy
 import numpy as np
 
 from sigsim_kernels.arrays import Array
+from sigsim_kernels.block_set import BlockSet
 from sigsim_kernels.blocks import Block
 from sigsim_kernels.cuda.launch import address, launch, scratch_memory
 from sigsim_kernels.cuda.programs import KEEP_BEST
-from sigsim_kernels.cuda.scans import Scan, plan_scans
+from sigsim_kernels.cuda.scans import Scan, scans_of
 from sigsim_kernels.cuda.scorers import Output, make_scorer
 from sigsim_kernels.hits import Hits, Selection
 from sigsim_kernels.metrics import Scoring
@@ -30,9 +31,7 @@ RETRY_GROWTH = 16
 SORTED_ON_HOST = 2048
 
 
-def find_hits(
-    blocks: Sequence[Block], queries: Block, scoring: Scoring, selection: Selection
-) -> Hits:
+def find_hits(blocks: BlockSet, queries: Block, scoring: Scoring, selection: Selection) -> Hits:
     with scratch_memory():
         found = list(_search(blocks, queries, scoring, selection))
     if len(found) == 1:
@@ -41,10 +40,10 @@ def find_hits(
     return hits.take(np.argsort(hits.query, kind="stable"))
 
 
-def fill_scores(scores: Array, block: Block, queries: Block, scoring: Scoring) -> None:
+def fill_scores(scores: Array, blocks: BlockSet, queries: Block, scoring: Scoring) -> None:
     step = min(BATCH_QUERIES, largest_batch(queries))
     with scratch_memory():
-        (scan,) = plan_scans([block], queries, scoring)
+        (scan,) = scans_of(blocks)
         for first in range(0, queries.rows, step):
             batch = _subset(queries, np.arange(first, min(first + step, queries.rows)))
             output = Output(address(scores, np.float64) + first * scores.itemsize, queries.rows)
@@ -53,11 +52,11 @@ def fill_scores(scores: Array, block: Block, queries: Block, scoring: Scoring) -
 
 
 def _search(
-    blocks: Sequence[Block], queries: Block, scoring: Scoring, selection: Selection
+    blocks: BlockSet, queries: Block, scoring: Scoring, selection: Selection
 ) -> Iterator[Hits]:
     """Ranked hits, in parts that share no query."""
-    k, scans = selection.k, plan_scans(blocks, queries, scoring)
-    capacity, fractions = _plan_rounds(sum(block.rows for block in blocks), queries.rows, k)
+    k, scans = selection.k, scans_of(blocks)
+    capacity, fractions = _plan_rounds(blocks.rows, queries.rows, k)
     cuts = np.full(queries.rows, np.array((selection.threshold, 2**63 - 1), CANDIDATE))
     capacities = np.full(queries.rows, capacity)
     wanted = np.zeros(queries.rows, np.int64)

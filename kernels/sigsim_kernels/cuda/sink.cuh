@@ -15,12 +15,14 @@ struct Sink {
     // `row_number` is a function, because most pairs are dropped without looking it up.
     template <class RowNumber>
     __device__ void emit(i64 query, double shared, double target, RowNumber row_number) const {
-        double score = formula(shared, __ldg(query_totals + query), target);
+        const Fraction fraction = formula(shared, __ldg(query_totals + query), target);
         if (scores) {
-            scores[row_number() * scores_a_row + query] = score;
+            scores[row_number() * scores_a_row + query] = fraction.score();
             return;
         }
-        double cut_score = __ldg(&cuts[query].score);
+        const double cut_score = __ldg(&cuts[query].score);
+        if (fraction.surely_below(cut_score)) return;
+        const double score = fraction.score();
         if (score < cut_score) return;
         i64 row = row_number();
         if (score == cut_score && row > __ldg(&cuts[query].row)) return;

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
 from sigsim.errors import InputError, ResultTooLargeError
 from sigsim.search.queries import Queries
-from sigsim.table.metadata import stack
+from sigsim.table.group import Group
+from sigsim.table.metadata import stack, take
 from sigsim.table.partition import Partition
 from sigsim.table.sources import Needs
 from sigsim.table.table import Table
@@ -21,17 +21,17 @@ from sigsim_kernels.metrics import Scoring
 from sigsim_kernels.search import find_hits
 
 STREAMED_QUERIES = 1 << 16
-ROW_BITS = 32
 
 
 class _Found(NamedTuple):
-    hits: Hits  # `row` is the partition's number and the row in it, which sorts as position does
-    targets: pa.Table  # a row for each hit
+    hits: Hits  # with `Group.places` for rows
+    targets: dict[str, pa.Array]  # a value for each hit
 
 
 def search(
     library: Table, queries: Queries, selection: Selection, columns: Sequence[str]
-) -> pa.Table:
+) -> dict[str, Any]:
+    """The result's columns, as NumPy and Arrow arrays."""
     fetched = list(dict.fromkeys([library.id_column, *columns]))
     find = partial(_find, queries.block, queries.scoring, selection, fetched)
     try:
@@ -44,8 +44,8 @@ def search(
             "the threshold, lower k, or search fewer queries at a time"
         ) from None
     result = {
-        "query_id": queries.ids.take(found.hits.query),
-        "target_id": found.targets[0],
+        "query_id": take(queries.ids, found.hits.query),
+        "target_id": found.targets[library.id_column],
         "score": found.hits.score,
         "rank": ranks(found.hits.query),
     }
@@ -54,7 +54,7 @@ def search(
         while label in result or (label != name and label in columns):
             label = f"target_{label}"
         result[label] = found.targets[name]
-    return pa.table(result)
+    return result
 
 
 def search_in_batches(
@@ -65,7 +65,7 @@ def search_in_batches(
     while True:
         stop = min(start + size, count)
         try:
-            yield search(library, queries.sliced(start, stop), selection, columns)
+            yield pa.table(search(library, queries.sliced(start, stop), selection, columns))
         except ResultTooLargeError:
             if stop - start == 1:
                 raise
@@ -76,43 +76,24 @@ def search_in_batches(
 
 
 @contextmanager
-def refusing_overflow(parts: Sequence[Partition]) -> Iterator[None]:
+def refusing_overflow(part: Partition) -> Iterator[None]:
     try:
         yield
     except SumOverflowError:
-        sides = f"{parts[0].origin.source} or of the queries"
+        sides = f"{part.origin.source} or of the queries"
         raise InputError(
             f"the weighted values of {sides} are too large to sum in float64"
         ) from None
 
 
 def _find(
-    queries: Block,
-    scoring: Scoring,
-    selection: Selection,
-    columns: list[str],
-    parts: Sequence[Partition],
+    queries: Block, scoring: Scoring, selection: Selection, columns: list[str], group: Group
 ) -> _Found:
-    with refusing_overflow(parts):
-        hits = find_hits([part.block_for(scoring) for part in parts], queries, scoring, selection)
+    with refusing_overflow(group.parts[0]):
+        hits = find_hits(group.blocks_for(scoring), queries, scoring, selection)
     selection.require_room(len(hits.row))
-    starts = np.cumsum([0, *(part.rows for part in parts)])
-    owners = np.searchsorted(starts, hits.row, side="right") - 1
-    rows = hits.row - starts[owners]
-
-    by_owner = np.argsort(owners.astype(np.min_scalar_type(len(parts))), kind="stable")
-    counts = np.bincount(owners, minlength=len(parts))
-    ends, grouped = np.cumsum(counts), pa.array(rows[by_owner])
-    tables = [
-        parts[owner]
-        .metadata.select(columns)
-        .take(grouped[ends[owner] - counts[owner] : ends[owner]])
-        for owner in np.flatnonzero(counts).tolist() or [0]
-    ]
-    back = np.empty_like(by_owner)
-    back[by_owner] = np.arange(len(rows))
-    numbers = np.array([part.number for part in parts])
-    return _Found(hits._replace(row=numbers[owners] << ROW_BITS | rows), stack(tables).take(back))
+    targets = {name: group.fetch(name, hits.row) for name in columns}
+    return _Found(hits._replace(row=group.places(hits.row)), targets)
 
 
 def _merge(selection: Selection, results: Sequence[_Found]) -> _Found:
@@ -121,4 +102,6 @@ def _merge(selection: Selection, results: Sequence[_Found]) -> _Found:
     hits = Hits.concatenate([result.hits for result in results])
     kept = hits.ranking(selection.k)
     selection.require_room(len(kept))
-    return _Found(hits.take(kept), stack([result.targets for result in results]).take(kept))
+    targets = stack([pa.table(result.targets) for result in results]).take(kept)
+    columns = {name: targets[name].combine_chunks() for name in targets.column_names}
+    return _Found(hits.take(kept), columns)

@@ -64,17 +64,16 @@ def make_selection(k: int | None, threshold: float | None) -> Selection:
 
 def most_hits() -> int:
     configured = dask.config.get("sigsim.max-hits", None)
-    if configured is not None:
-        return int(configured)
-    return int(min(psutil.virtual_memory().available, _container_memory()) // BYTES_A_HIT)
+    return _memory_bytes() // 2 // BYTES_A_HIT if configured is None else int(configured)
 
 
 @cache
-def _container_memory() -> float:
+def _memory_bytes() -> int:
+    installed = psutil.virtual_memory().total
     try:
-        return int(Path("/sys/fs/cgroup/memory.max").read_text())
-    except (OSError, ValueError):
-        return math.inf
+        return min(installed, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    except (OSError, ValueError):  # no container, or one without a limit
+        return installed
 
 
 def _number(option: str, value: Any, lowest: float, highest: float) -> float:

@@ -15,8 +15,8 @@ from sigsim.inputs.options import Options
 from sigsim.inputs.pieces import Recipes, assemble
 from sigsim.runtime.devices import Device
 from sigsim.search.options import ScoringOptions
+from sigsim.table.group import Group
 from sigsim.table.metadata import stack
-from sigsim.table.partition import Partition
 from sigsim.table.sources import Needs
 from sigsim.table.space import FeatureSpace
 from sigsim.table.table import Table
@@ -54,7 +54,7 @@ def prepare_queries(library: Table, given: Any, options: ScoringOptions) -> Quer
         parts = table.source.reduce("queries", collect, _in_order, Needs())
     else:
         assert isinstance(table.source, Recipes)
-        parts = collect(table.source.made_here())
+        parts = collect(Group(table.source.made_here()))
     block = concatenate([part.block for part in parts])
     if table.space.names and union.names and table.space.names != union.names:
         block = _rearranged(block, table.space.names, union.names)
@@ -96,10 +96,10 @@ def _rearranged(block: Block, names: Sequence[str], union: Sequence[str]) -> Blo
     return encode(wide)
 
 
-def _collect(scoring: Scoring, parts: Sequence[Partition]) -> list[_Collected]:
+def _collect(scoring: Scoring, group: Group) -> list[_Collected]:
     return [
         _Collected(part.number, part.block_for(scoring).moved(gpu=False), part.metadata.select([0]))
-        for part in parts
+        for part in group.parts
     ]
 
 

@@ -31,5 +31,5 @@ def score_array(library: Table, queries: Queries) -> da.Array:
 
 
 def _score(queries: Block, scoring: Scoring, part: Partition) -> Array:
-    with refusing_overflow([part]):
+    with refusing_overflow(part):
         return score_block(part.block_for(scoring), queries, scoring)

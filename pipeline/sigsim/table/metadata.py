@@ -11,6 +11,7 @@ import pyarrow as pa
 from sigsim.errors import InputError
 from sigsim_kernels.arrays import on_gpu
 
+FEW_ROWS = 64  # up to here, slicing rows out one by one is the fastest way
 ARROW_ERRORS = (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError)
 
 
@@ -61,15 +62,37 @@ def plain_type(kind: pa.DataType) -> pa.DataType:
 
 
 def stack(tables: Sequence[pa.Table]) -> pa.Table:
+    if len(tables) == 1:
+        return tables[0]
     try:
         return pa.concat_tables(tables, promote_options="permissive")
     except ARROW_ERRORS as error:
         raise InputError(f"the partitions' columns differ in type: {error}") from None
 
 
-def to_pandas(table: pa.Table) -> pd.DataFrame:
-    columns = {name: _pandas_column(table[name]) for name in table.column_names}
-    return pd.DataFrame(columns, copy=False)
+def take(column: pa.ChunkedArray, rows: np.ndarray) -> pa.Array:
+    """Arrow's own `take` would first concatenate all the chunks."""
+    if len(rows) <= FEW_ROWS:
+        cells = [chunk for row in rows.tolist() for chunk in column.slice(row, 1).chunks]
+        return pa.concat_arrays(cells or [pa.array([], column.type)])
+    starts = np.cumsum([0, *map(len, column.chunks)])
+    if len(starts) == 2:
+        return column.chunk(0).take(rows)
+    order = np.argsort(rows)
+    shares = np.split(rows[order], rows[order].searchsorted(starts[1:-1]))
+    taken = [
+        c.take(share - at) for c, share, at in zip(column.chunks, shares, starts, strict=False)
+    ]
+    back = np.empty_like(order)
+    back[order] = np.arange(len(rows))
+    return pa.concat_arrays(taken).take(back)
+
+
+def to_pandas(columns: pa.Table | Mapping[str, Any]) -> pd.DataFrame:
+    """From a table, or from Arrow and NumPy arrays by name."""
+    if isinstance(columns, pa.Table):
+        columns = dict(zip(columns.column_names, columns.columns, strict=True))
+    return pd.DataFrame({name: _pandas_column(each) for name, each in columns.items()}, copy=False)
 
 
 def _inferred(values: Any) -> pa.Array:
@@ -80,7 +103,9 @@ def _inferred(values: Any) -> pa.Array:
         return pa.array(values, pa.list_(pa.uint64()) if nested else pa.uint64(), from_pandas=True)
 
 
-def _pandas_column(column: pa.ChunkedArray) -> Any:
+def _pandas_column(column: Any) -> Any:
+    if isinstance(column, np.ndarray):
+        return column
     kind = column.type
     integer = pa.types.is_integer(kind)
     if column.null_count and (integer or pa.types.is_boolean(kind)):
@@ -88,5 +113,5 @@ def _pandas_column(column: pa.ChunkedArray) -> Any:
         nullable = pd.array(np.empty(0, kind.to_pandas_dtype())).dtype
         return column.to_pandas(types_mapper={kind: nullable}.get)
     if integer or pa.types.is_floating(kind):
-        return column.to_numpy().copy()  # Arrow's memory is read-only
+        return column.to_numpy(zero_copy_only=False).copy()  # Arrow's memory is read-only
     return column.to_pandas()

@@ -8,13 +8,12 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from uuid import uuid4
 
-import dask
 import numpy as np
 from dask.delayed import Delayed, delayed
-from dask.task_spec import Task
 
 from sigsim.errors import SigsimError
 from sigsim.runtime.engine import active_client, compute
+from sigsim.table.group import Group
 from sigsim.table.partition import Partition
 
 if TYPE_CHECKING:
@@ -56,13 +55,13 @@ class Source:
     def reduce(
         self,
         name: str,
-        function: Callable[[Sequence[Partition]], Result],
+        function: Callable[[Group], Result],
         merge: Callable[[Sequence[Result]], Result],
         needs: Needs,
     ) -> Result:
         """Apply `function` to groups of partitions, each in order, and merge the results."""
         shared = task(f"{name}-request", partial(_identity, function))  # sent once
-        level = [task(name, _call, shared, [part]) for part in self.partitions(needs)]
+        level = [task(name, _on_group, shared, [part]) for part in self.partitions(needs)]
         while len(level) > 1:
             firsts = range(0, len(level), MERGE_FAN_IN)
             level = [task("merge", merge, level[i : i + MERGE_FAN_IN]) for i in firsts]
@@ -89,20 +88,20 @@ class Filtered(Source):
 class InProcess(Source):
     def __init__(self, parts: Sequence[Partition], *, gpu: bool) -> None:
         super().__init__(len(parts), gpu=gpu, lengths=[part.rows for part in parts])
-        self._parts = parts
+        self._group = Group(parts)
 
     def partitions(self, needs: Needs) -> list[Delayed]:
-        return [task("resident", partial(_identity, part)) for part in self._parts]
+        return [task("resident", partial(_identity, part)) for part in self._group.parts]
 
     def reduce(
         self,
         name: str,
-        function: Callable[[Sequence[Partition]], Result],
+        function: Callable[[Group], Result],
         merge: Callable[[Sequence[Result]], Result],
         needs: Needs,
     ) -> Result:
-        # A bare task: `delayed` would add a millisecond to a search that takes five.
-        return dask.get({name: Task(name, partial(function, self._parts))}, name)
+        # One task with its inputs at hand: a scheduler could only add to the five milliseconds.
+        return function(self._group)
 
     def persist(self, needs: Needs) -> Source:
         return super().persist(needs) if active_client() else self
@@ -124,13 +123,14 @@ class OnCluster(Source):
     def reduce(
         self,
         name: str,
-        function: Callable[[Sequence[Partition]], Result],
+        function: Callable[[Group], Result],
         merge: Callable[[Sequence[Result]], Result],
         needs: Needs,
     ) -> Result:
         self._require_running()
         keys = [f"{name}-{uuid4().hex}" for _ in self._groups]
-        results = self._client.gather(self._client.map(function, self._groups, key=keys))
+        on_group = partial(_on_group, function)
+        results = self._client.gather(self._client.map(on_group, self._groups, key=keys))
         return results[0] if len(results) == 1 else merge(results)
 
     def persist(self, needs: Needs) -> Source:
@@ -161,8 +161,8 @@ def _identity(value: Result) -> Result:
     return value
 
 
-def _call(function: Callable[[Any], Result], argument: Any) -> Result:
-    return function(argument)
+def _on_group(function: Callable[[Group], Result], parts: Sequence[Partition]) -> Result:
+    return function(Group(parts))
 
 
 def _rows(part: Partition) -> int:

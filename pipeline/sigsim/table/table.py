@@ -11,8 +11,8 @@ import pyarrow as pa
 
 from sigsim.errors import InputError, ResultTooLargeError, require_columns
 from sigsim.runtime.devices import Device
+from sigsim.table.group import Group
 from sigsim.table.metadata import column_names
-from sigsim.table.partition import Partition
 from sigsim.table.sources import Filtered, Needs, Source
 from sigsim.table.space import FeatureSpace
 
@@ -66,7 +66,8 @@ class Table:
         return self.source.reduce("summarise", _summarise, _add_summaries, Needs())
 
 
-def _summarise(parts: Sequence[Partition]) -> Summary:
+def _summarise(group: Group) -> Summary:
+    parts = group.parts
     encodings = frozenset(part.block.describe() for part in parts if part.rows)
     return Summary(sum(p.rows for p in parts), sum(p.block_bytes for p in parts), encodings)
 

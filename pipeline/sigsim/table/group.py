@@ -1,0 +1,47 @@
+"""Partitions that one task works on."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from sigsim.table.metadata import stack, take
+from sigsim.table.partition import Partition
+from sigsim_kernels.block_set import BlockSet
+from sigsim_kernels.metrics import Scoring
+
+ROW_BITS = 32
+
+
+class Group:
+    """Rows are numbered through the partitions, which are in order.
+
+    What does not depend on the queries is worked out once, so a resident table keeps its group.
+    """
+
+    def __init__(self, parts: Sequence[Partition]) -> None:
+        self.parts = parts
+        self._starts = np.cumsum([0, *(part.rows for part in parts)])
+        self._offsets = (np.array([part.number for part in parts]) << ROW_BITS) - self._starts[:-1]
+        self._columns: dict[str, pa.ChunkedArray] = {}
+
+    @cached_property
+    def _blocks(self) -> BlockSet:
+        return BlockSet([part.block for part in self.parts])
+
+    def blocks_for(self, scoring: Scoring) -> BlockSet:
+        """The blocks, once it is known that the metric accepts their values."""
+        if any(kind.span.lowest < 0 for kind in self._blocks.kinds):
+            for part in self.parts:
+                part.block_for(scoring)
+        return self._blocks
+
+    def places(self, rows: np.ndarray) -> np.ndarray:
+        """Numbers that sort, across groups, as the rows' positions in the table do."""
+        return rows + self._offsets[self._starts.searchsorted(rows, side="right") - 1]
+
+    def fetch(self, name: str, rows: np.ndarray) -> pa.Array:
+        if name not in self._columns:
+            self._columns[name] = stack([part.metadata.select([name]) for part in self.parts])[0]
+        return take(self._columns[name], rows)
