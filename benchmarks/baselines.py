@@ -33,11 +33,11 @@ def naive_search(
 
     Such a table takes 2 kB a row, too much for a GPU, so it is unpacked a block at a time.
     """
-    query_cells, gpu_weights = _cells(cupy.asarray(query)), cupy.asarray(weights, np.int32)
+    query_cells, gpu_weights = unpacked(cupy.asarray(query)), cupy.asarray(weights, np.int32)
     found, first_row, seconds = [], 0, 0.0
     NAIVE.compile()
     for make in blocks:
-        cells = _cells(make())
+        cells = unpacked(make())
         rows, width = cells.shape
         scores, start, stop = cupy.empty(rows), cupy.cuda.Event(), cupy.cuda.Event()
         start.record()
@@ -64,12 +64,21 @@ def popcount_search(blocks: Blocks, queries: dict[int, np.ndarray], k: int) -> p
     return _merged(found, k)
 
 
+def array_search(rows: cupy.ndarray, queries: np.ndarray, k: int) -> pd.DataFrame:
+    """Ruzicka by CuPy's array operations."""
+    found = []
+    for query_id, query in enumerate(cupy.asarray(queries)):
+        least, most = (pick(rows, query).sum(axis=1) for pick in (cupy.minimum, cupy.maximum))
+        found.append(_best(least / most, query_id, 0, k))
+    return _merged(found, k)
+
+
 def check(hits: pd.DataFrame, expected: pd.DataFrame) -> None:
     hits = hits[hits["query_id"].isin(expected["query_id"])].reset_index(drop=True)
     pd.testing.assert_frame_equal(hits[expected.columns], expected, check_exact=True)
 
 
-def _cells(words: cupy.ndarray) -> cupy.ndarray:
+def unpacked(words: cupy.ndarray) -> cupy.ndarray:
     bits = cupy.unpackbits(words.view(np.uint8).ravel(), bitorder="little")
     return bits.reshape(-1, 64 * words.shape[-1]).astype(np.uint16)
 

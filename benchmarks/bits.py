@@ -15,6 +15,7 @@ from functools import partial
 import cupy
 import numpy as np
 import pandas as pd
+from cupyx.scipy.sparse import csr_matrix
 
 import baselines
 import recombine
@@ -103,9 +104,23 @@ def streaming(parents: np.ndarray, rows: int) -> None:
     baselines.check(hits, baselines.popcount_search(blocks, {0: query[0]}, K))
 
 
+def general_path(parents: np.ndarray, rows: int) -> None:
+    print(f"The general path: 64 queries over {rows:,} rows with counts in place of the bits")
+    bits = baselines.unpacked(recombine.children(parents, 1, rows + 64))
+    counts = bits * cupy.random.default_rng(0).integers(1, 4, bits.shape, np.uint16)
+    counts, queries = counts[:rows], counts[rows:].get()
+    expected = baselines.array_search(counts, queries[:8], K)
+    for name, matrix in {"dense": counts, "CSR": csr_matrix(counts.astype(np.float32))}.items():
+        library = sigsim.from_array(matrix).persist()
+        hits, seconds = timed(partial(library.search, queries, k=K), 5)
+        report(name, len(queries) * rows / seconds, "pairs/s")
+        baselines.check(hits, expected)
+
+
 CASES = {
     "one": (one_query, 100_000_000),
     "many": (many_queries, 20_000_000),
+    "general": (general_path, 1_000_000),
     "streaming": (streaming, 800_000_000),
 }
 

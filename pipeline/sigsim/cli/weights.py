@@ -24,6 +24,8 @@ def read_weights(path: Path | None) -> np.ndarray | dict[str, float] | None:
     except (OSError, ValueError, EOFError, csv.Error) as error:
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"the weights in {path} cannot be read: {cause}") from None
+    if not lines:
+        raise InputError(f"{path} holds no weights; {FORMS}")
 
     if len(lines) > 1 and not any(_is_value(cell) for cell in lines[0][1]):
         (_, header), *lines = lines
@@ -33,7 +35,7 @@ def read_weights(path: Path | None) -> np.ndarray | dict[str, float] | None:
     if len(lines) == 1 and _is_value(lines[0][1][0]):
         line, cells = lines[0]
         return np.array([_number(word, path, line) for cell in cells for word in cell.split()])
-    named = bool(lines) and len(lines[0][1]) == 2 and not NUMBER.fullmatch(lines[0][1][0])
+    named = len(lines[0][1]) == 2 and not NUMBER.fullmatch(lines[0][1][0])
     weights: dict[str, float] = {}
     for line, cells in lines:
         if len(cells) != 1 + named:
@@ -53,7 +55,7 @@ def _lines(text: str) -> list[tuple[int, list[str]]]:
         cells = [cell.strip() for cell in next(csv.reader([line], delimiter=separator), [])]
         while cells and not cells[-1]:
             cells.pop()
-        if cells and not line.startswith("#"):
+        if cells and not line.startswith("# "):
             lines.append((number, cells))
     return lines
 

@@ -21,6 +21,7 @@ from sigsim_kernels.metrics import Scoring
 from sigsim_kernels.search import find_hits
 
 STREAMED_QUERIES = 1 << 16
+REMEDY = "raise the threshold, lower k, or search fewer queries at a time"
 
 
 class _Found(NamedTuple):
@@ -39,10 +40,11 @@ def search(
             "search", find, partial(_merge, selection), Needs((*columns,))
         )
     except TooManyHitsError:
-        raise ResultTooLargeError(
-            f"the result has more than {selection.most_hits:,} hits, too many for memory; raise "
-            "the threshold, lower k, or search fewer queries at a time"
-        ) from None
+        message = f"the result has more than {selection.most_hits:,} hits, too many for memory"
+        raise ResultTooLargeError(f"{message}; {REMEDY}") from None
+    except MemoryError as error:
+        message = f"the search ran out of memory ({error})"
+        raise ResultTooLargeError(f"{message}; use smaller partitions, {REMEDY}") from None
     result = {
         "query_id": take(queries.ids, found.hits.query),
         "target_id": found.targets[library.id_column],

@@ -37,6 +37,7 @@ def test_names(tmp_path):
         ("0,5\n1,5\n", "line 1.*with . for decimals"),
         ("1\nx\n", "line 2: 'x' is not a weight"),
         ("nan\n1\n", "line 1: 'nan'"),
+        ("1\n#DIV/0!\n", "line 2: '#DIV/0!'"),
         ("1\n-1\n", "line 2: '-1'"),
         ("a,1\na,2\n", "line 2: 'a' has a weight already"),
     ],
