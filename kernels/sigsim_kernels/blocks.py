@@ -77,11 +77,8 @@ def pack(matrix: Array) -> Array:
     return packed.view(np.uint32)
 
 
-def _sparse(matrix: Array) -> Csr:
-    xp = module_of(matrix)
-    stored = matrix != 0
-    columns = (xp.flatnonzero(stored) % matrix.shape[1]).astype(np.int32)
-    return Csr(matrix[stored], columns, running_starts(stored.sum(axis=1)), matrix.shape[1])
+def _owned(array: Array) -> Array:
+    return array if array.base is None else array.copy()
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,6 +124,9 @@ class BitBlock:
         words, totals, order = (to_device(array, gpu=gpu) for array in self.arrays)
         return replace(self, words=words, totals=totals, order=order)
 
+    def detached(self) -> BitBlock:
+        return self  # sorting made a copy
+
     def take(self, rows: Array) -> BitBlock:
         xp = module_of(self.words)
         stored_at = xp.empty_like(self.order)
@@ -134,16 +134,27 @@ class BitBlock:
         return self.from_words(self.words.take(stored_at[xp.asarray(rows)], axis=0), self.width)
 
     def to_dense(self) -> Array:
-        xp = module_of(self.words)
-        packed = self.words_in_row_order().view(np.uint8)
-        cells = xp.empty((self.rows, self.width), np.uint8)
-        for slab in slabs(self.rows, self.width):
-            bits = xp.unpackbits(packed[slab].ravel(), bitorder="little")
-            cells[slab] = bits.reshape(-1, 8 * packed.shape[1])[:, : self.width]
+        cells = module_of(self.words).empty((self.rows, self.width), np.uint8)
+        for slab, bits in self._unpacked_slabs():
+            cells[slab] = bits
         return cells
 
     def to_csr(self) -> Csr:
-        return _sparse(self.to_dense())
+        xp = module_of(self.words)
+        lengths = xp.empty_like(self.totals)
+        lengths[self.order] = self.totals
+        starts = running_starts(lengths)
+        columns = xp.empty(int(starts[-1]), np.int32)
+        for slab, bits in self._unpacked_slabs():
+            entries = slice(int(starts[slab.start]), int(starts[slab.stop]))
+            columns[entries] = xp.flatnonzero(bits.view(bool)) % self.width
+        return Csr(xp.ones(len(columns), np.uint8), columns, starts, self.width)
+
+    def _unpacked_slabs(self) -> Iterator[tuple[slice, Array]]:
+        packed = self.words_in_row_order().view(np.uint8)
+        for slab in slabs(self.rows, self.width):
+            bits = module_of(packed).unpackbits(packed[slab].ravel(), bitorder="little")
+            yield slab, bits.reshape(-1, 8 * packed.shape[1])[:, : self.width]
 
     def describe(self) -> str:
         return "bits"
@@ -173,6 +184,9 @@ class DenseBlock:
     def moved(self, *, gpu: bool) -> DenseBlock:
         return DenseBlock(to_device(self.values, gpu=gpu), self.span)
 
+    def detached(self) -> DenseBlock:
+        return DenseBlock(_owned(self.values), self.span)
+
     def take(self, rows: Array) -> DenseBlock:
         return DenseBlock(self.values.take(module_of(self.values).asarray(rows), axis=0), self.span)
 
@@ -180,7 +194,9 @@ class DenseBlock:
         return self.values
 
     def to_csr(self) -> Csr:
-        return _sparse(self.values)
+        stored = self.values != 0
+        columns = (module_of(stored).flatnonzero(stored) % self.width).astype(np.int32)
+        return Csr(self.values[stored], columns, running_starts(stored.sum(axis=1)), self.width)
 
     def describe(self) -> str:
         return f"dense {self.values.dtype}"
@@ -206,6 +222,10 @@ class CsrBlock:
 
     def moved(self, *, gpu: bool) -> CsrBlock:
         return replace(self, matrix=self.matrix.moved(gpu=gpu))
+
+    def detached(self) -> CsrBlock:
+        values, columns, starts = map(_owned, self.arrays)
+        return replace(self, matrix=Csr(values, columns, starts, self.width))
 
     def take(self, rows: Array) -> CsrBlock:
         values, columns, starts, width = self.matrix

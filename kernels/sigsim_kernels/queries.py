@@ -54,6 +54,10 @@ def choose_route(targets: Alike, queries: Block, scoring: Scoring) -> Route:
     terms = max(targets.most_entries, queries.most_entries, 1)
     if top * terms > LARGEST_SUM:
         raise SumOverflowError(top)
+    for block, span in ((targets.blocks[0], targets.span), (queries, queries.span)):
+        rounded = block.arrays[0].dtype.kind in "iu" and span.magnitude > 2**53
+        if rounded and metric.formula == Formula.PEARSON:  # the spread could be rounded away
+            raise SumOverflowError(span.magnitude)
     whole = all(span.whole for span in (target_span, query_span, *weight_spans))
     largest_sum = terms * (top if metric.min_based else top * top)
     if not whole or metric.formula == Formula.PEARSON or largest_sum >= 2**63:

@@ -15,7 +15,7 @@ from sigsim_kernels.cpu.heaps import Heaps
 from sigsim_kernels.cpu.tiles import Tile, TileScorer
 from sigsim_kernels.hits import Hits, Selection
 from sigsim_kernels.metrics import Scoring
-from sigsim_kernels.queries import largest_batch
+from sigsim_kernels.queries import Route, choose_route, largest_batch
 
 BATCH_QUERIES = 128
 TILE_PAIRS = 1 << 17
@@ -76,7 +76,7 @@ def _run(
     batch: int,
 ) -> list[Result]:
     batch = min(batch, largest_batch(queries), queries.rows)
-    tiles, firsts = _tiles(blocks, batch), range(0, queries.rows, batch)
+    tiles, firsts = _tiles(blocks, queries, scoring, batch), range(0, queries.rows, batch)
     shares = min(len(tiles), -(-_threads() // len(firsts)))
 
     def run_share(place: tuple[int, int]) -> Result:
@@ -88,10 +88,12 @@ def _run(
     return list(_pool(os.getpid()).map(run_share, places))
 
 
-def _tiles(blocks: BlockSet, batch: int) -> list[Tile]:
+def _tiles(blocks: BlockSet, queries: Block, scoring: Scoring, batch: int) -> list[Tile]:
     tiles = []
     for kind in blocks.kinds:
-        step = max(1, min(TILE_PAIRS // batch, TILE_ENTRIES // max(1, kind.most_entries)))
+        step = TILE_PAIRS // batch
+        if choose_route(kind, queries, scoring) is not Route.PLANES:  # its entries are listed
+            step = max(1, min(step, TILE_ENTRIES // max(1, kind.most_entries)))
         for block, first_row in zip(kind.blocks, kind.first_rows, strict=True):
             for start in range(0, block.rows, step):
                 tiles.append(Tile(kind, block, first_row, start, min(start + step, block.rows)))

@@ -1,5 +1,6 @@
 """Write hits as they come. A file appears whole or not at all."""
 
+import csv
 import os
 import re
 import sys
@@ -83,8 +84,17 @@ def _write_text(
             names = [f"'{name}" if re.match(FORMULA, name, re.DOTALL) else name for name in names]
             columns, counts = map(list, zip(*map(_marked, columns), strict=True))
             marked += sum(counts)
-        frame = to_pandas(pa.table(columns, names=names))
-        frame.to_csv(stream, sep=separator, index=False, header=not number, lineterminator="\n")
+        # Minimal quoting would leave a lone CR bare, and so end the row there.
+        text = (column for column in columns if column.type == pa.large_string())
+        has_cr = any(pc.any(pc.match_substring(column, "\r")).as_py() for column in text)
+        to_pandas(pa.table(columns, names=names)).to_csv(
+            stream,
+            sep=separator,
+            index=False,
+            header=not number,
+            lineterminator="\n",
+            quoting=csv.QUOTE_NONNUMERIC if has_cr else csv.QUOTE_MINIMAL,
+        )
     stream.flush()
     if marked:
         tell(f"put ' before {marked:,} cells that a spreadsheet would run; see --verbatim")

@@ -84,7 +84,7 @@ def search(
     query_options = replace(
         inherited,
         signature=comma_list(query_signature) or inherited.signature,
-        id=query_id or inherited.id,
+        id=inherited.id if query_id is None else query_id or None,
     )
     with cluster(scheduler, workers, device):
         table = read_files(library_files, library_options, resolve_device(device))

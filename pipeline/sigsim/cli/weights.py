@@ -61,7 +61,8 @@ def _lines(text: str) -> list[tuple[int, list[str]]]:
 
 
 def _is_value(cell: str) -> bool:
-    return bool(NUMBER.match(cell)) or cell.lower() in ("nan", "na", "inf", "-inf")
+    numbers = bool(cell) and all(NUMBER.fullmatch(word) for word in cell.split())
+    return numbers or cell.lower() in ("nan", "na", "inf", "-inf")
 
 
 def _number(cell: str, path: Path, line: int) -> float:

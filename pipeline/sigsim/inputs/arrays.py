@@ -15,7 +15,7 @@ from sigsim.inputs.frames import is_frame, with_plain_columns
 from sigsim.inputs.options import Options, row_ranges
 from sigsim.inputs.pieces import DEFAULT_ID, Contents, Loaded, Piece
 from sigsim.runtime.devices import Device
-from sigsim.table.metadata import is_cudf, to_arrow
+from sigsim.table.metadata import is_cudf, is_unlabelled, to_arrow
 from sigsim.table.partition import Origin
 from sigsim.table.sources import Needs
 from sigsim.table.space import FeatureSpace
@@ -29,6 +29,8 @@ CSR_INDEX_BYTES = 8
 def array_contents(
     matrix: Any, options: Options, name: str, *, ids: Any = None, metadata: Any = None
 ) -> Contents:
+    if ids is None and is_frame(matrix) and matrix.index.name is not None:
+        ids = matrix.index
     matrix, features = as_matrix(matrix, name)
     packed, lazy = options.kind == "packed", is_dask_collection(matrix)
     if packed and _is_sparse(matrix._meta if lazy else matrix):
@@ -97,7 +99,7 @@ def _labelled(values: Any, name: str) -> tuple[np.ndarray, tuple[str, ...] | Non
     matrix = frame.to_numpy()
     if matrix.dtype == object:  # nullable columns, or booleans among numbers
         matrix = frame.to_numpy(np.float64, na_value=np.nan)
-    if isinstance(frame.columns, pd.RangeIndex):
+    if is_unlabelled(frame.columns):
         return matrix, None
     return matrix, tuple(with_plain_columns(frame.reset_index(drop=True), name).columns)
 

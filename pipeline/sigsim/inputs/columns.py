@@ -28,6 +28,7 @@ class Layout:
     """Which columns of a frame hold what."""
 
     signature: tuple[str, ...]
+    types: tuple[pa.DataType, ...]
     nested: bool  # one column of lists or bytes, rather than a column a cell
     cells: int
     cell_dtype: np.dtype
@@ -45,12 +46,28 @@ class Layout:
         dtype = np.dtype(np.uint8) if self.packed else self.cell_dtype
         return Contents(name, space, dtype, self.packed, self.schema, self.id, pieces)
 
+    def require_like(self, schema: pa.Schema, rows: int) -> None:
+        """A Dask frame's partitions need not have the types of its first."""
+        for name, first in zip(self.signature, self.types, strict=True):
+            kind = schema.field(name).type
+            if rows and kind != pa.null() and self._meaning(kind) != self._meaning(first):
+                raise BadRowError(0, f"column {name!r} holds {kind} here, but {first} at first")
+
+    def _meaning(self, kind: pa.DataType) -> object:
+        if _is_list(kind):
+            return "list", self._meaning(kind.value_type)
+        if self.packed and pa.types.is_integer(kind):
+            return kind.bit_width
+        return "bytes" if is_bytes(kind) else "number" if _is_number(kind) else kind
+
     def from_arrow(self, table: pa.Table) -> np.ndarray:
         if not table.num_rows:
             return np.empty((0, self.cells), self.cell_dtype)
         if not self.nested:
             self._refuse_null_cells(table, lambda column: np.asarray(column.is_null()))
-            return np.column_stack([np.asarray(table[name]) for name in self.signature])
+            columns = [np.asarray(table[name]) for name in self.signature]
+            # Signed and unsigned words together would be promoted to floats.
+            return np.column_stack([c.view(self.cell_dtype) if self.packed else c for c in columns])
         column = table[self.signature[0]]
         self._refuse_null_signature(column, lambda: np.asarray(column.is_null()))
         if is_bytes(column.type):
@@ -61,7 +78,7 @@ class Layout:
         self._refuse_ragged(np.asarray(pc.list_value_length(column)))
         leaves = pc.list_flatten(column)
         self._refuse_null_leaves(leaves, lambda: np.asarray(leaves.is_null()))
-        return self._as_declared(np.asarray(leaves)).reshape(len(column), self.cells)
+        return np.asarray(leaves).reshape(len(column), self.cells)
 
     def from_cudf(self, frame: Any) -> Array:
         """A CuPy matrix. The values never leave the GPU, and a list column's are not copied."""
@@ -69,17 +86,16 @@ class Layout:
             return np.empty((0, self.cells), self.cell_dtype)
         if not self.nested:
             self._refuse_null_cells(frame, lambda column: column.isna().values)
-            return frame[list(self.signature)].to_cupy(dtype=self.cell_dtype)
+            columns = frame[list(self.signature)]
+            kinds = set(columns.head(0).to_arrow(preserve_index=False).schema.types)
+            common = np.result_type(*(kind.to_pandas_dtype() for kind in kinds))
+            return columns.to_cupy(dtype=self.cell_dtype if self.packed else common)
         column = frame[self.signature[0]]
         self._refuse_null_signature(column, lambda: column.isna().values)
         self._refuse_ragged(column.list.len().values)
         leaves = column.list.leaves
         self._refuse_null_leaves(leaves, lambda: leaves.isna().values)
-        return self._as_declared(leaves.values).reshape(len(column), self.cells)
-
-    def _as_declared(self, values: Array) -> Array:
-        # Partitions of Python lists are typed one by one, and packed words must keep their size.
-        return values.astype(self.cell_dtype, copy=False) if self.packed else values
+        return leaves.values.reshape(len(column), self.cells)
 
     def _refuse_null_cells(self, frame: Any, nulls: Callable[[Any], Array]) -> None:
         columns = [(index, frame[name]) for index, name in enumerate(self.signature)]
@@ -142,12 +158,16 @@ def find_layout(
     width = options.width_of(cells, dtype, source, packed=packed)
     taken = set(signature)
     rest = pa.schema([(f.name, plain_type(f.type)) for f in schema if f.name not in taken])
-    return Layout(signature, nested, cells, dtype, packed, width, id_column, rest)
+    return Layout(signature, tuple(kinds), nested, cells, dtype, packed, width, id_column, rest)
 
 
 def _is_list(kind: pa.DataType) -> bool:
     types = pa.types
     return types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
 
 
 def _only_candidate(schema: pa.Schema, id_column: str | None, source: str) -> tuple[str]:
@@ -162,7 +182,7 @@ def _only_candidate(schema: pa.Schema, id_column: str | None, source: str) -> tu
 def _number(kind: pa.DataType, name: str, source: str) -> np.dtype:
     if pa.types.is_null(kind):
         raise InputError(f"{source}, row 0: the signature column {name!r} has no values")
-    if not (pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)):
+    if not _is_number(kind):
         found = "text" if plain_type(kind) == pa.large_string() else kind
         wanted = "numbers, lists of numbers or bytes"
         hint = TEXT_HINT if found == "text" else ""

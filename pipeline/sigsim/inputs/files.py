@@ -50,8 +50,12 @@ def _expand(pattern: str, suffixes: Collection[str], options: Mapping[str, Any])
         raise InputError(f"{pattern} cannot be opened: {error}") from None
     if system.isfile(path):
         return [File(system, path, pattern)]
+    try:
+        matches = [path] if system.isdir(path) else system.glob(path)
+    except ValueError as error:
+        raise InputError(f"{pattern} is not a valid glob: {error}") from None
     found: list[str] = []
-    for match in [path] if system.isdir(path) else system.glob(path):
+    for match in matches:
         found += _inside(system, match, suffixes) if system.isdir(match) else [match]
     if not found or not pattern:
         fault = f"holds no {', '.join(suffixes)} file" if system.isdir(path) else "does not exist"

@@ -1,6 +1,6 @@
 """Signatures in a pandas, cuDF, Dask or Dask-cuDF frame."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,7 +10,7 @@ import pyarrow as pa
 from dask.base import is_dask_collection
 from dask.delayed import Delayed
 
-from sigsim.errors import InputError
+from sigsim.errors import InputError, listed
 from sigsim.inputs.columns import SAMPLE_ROWS, Layout, find_layout
 from sigsim.inputs.options import Options, row_ranges
 from sigsim.inputs.pieces import DEFAULT_ID, Contents, Loaded, Piece
@@ -19,6 +19,7 @@ from sigsim.runtime.engine import compute
 from sigsim.table.metadata import arrow_table, is_cudf, require_distinct
 from sigsim.table.partition import Origin
 from sigsim.table.sources import Needs, task
+from sigsim_kernels.errors import BadRowError
 
 NAME = "the frame"
 
@@ -71,10 +72,10 @@ def _dask_contents(frame: Any, options: Options, name: str) -> Contents:
     lengths: Sequence[int | None]
     if has_ids:
         lazily = (compute([survey], gpu=gpu)[0][1] for survey in surveys)
-        sample, lengths = _first_with_rows(lazily), [None] * len(parts)
+        sample, lengths = _typed_sample(lazily), [None] * len(parts)
     else:  # positions serve as ids, so every partition has to be counted
         lengths, samples = zip(*compute(surveys, gpu=gpu), strict=True)
-        sample = _first_with_rows(samples)
+        sample = _typed_sample(samples)
     layout = _layout(sample, options, name, from_cudf=gpu)
     pieces = [
         Piece(partial(_load, layout), Origin(f"{name}, partition {number}"), rows, (part,))
@@ -106,11 +107,18 @@ def _survey(frame: Any) -> tuple[int, pa.Table]:
     return len(frame), _sample(with_plain_columns(frame, NAME))
 
 
-def _first_with_rows(samples: Any) -> pa.Table:
+def _typed_sample(samples: Iterable[pa.Table]) -> pa.Table:
+    """The first sample with rows. A column of only nulls takes its type from a later one."""
+    chosen = pa.table({})
     for sample in samples:
-        if sample.num_rows:
+        chosen = chosen if chosen.num_rows else sample
+        for index, field in enumerate(chosen.schema):
+            if field.type == pa.null() and field.name in sample.column_names:
+                nulls = pa.nulls(chosen.num_rows, sample[field.name].type)
+                chosen = chosen.set_column(index, field.name, nulls)
+        if chosen.num_rows and pa.null() not in chosen.schema.types:
             break
-    return sample
+    return chosen
 
 
 def _rows(frame: Any, start: int, stop: int) -> Any:
@@ -122,9 +130,14 @@ def _rows(frame: Any, start: int, stop: int) -> Any:
 def _load(layout: Layout, needs: Needs, device: Device, frame: Any) -> Loaded:
     if not isinstance(frame, pa.Table):
         frame = with_plain_columns(frame, NAME)
+        if missing := {*layout.signature, *needs.columns}.difference(frame.columns):
+            raise BadRowError(0, f"the partition lacks {listed(sorted(missing))}")
     signatures = None
     if needs.signatures and is_cudf(frame):
+        layout.require_like(frame[list(layout.signature)].head(0).to_arrow().schema, len(frame))
         signatures = layout.from_cudf(frame)
     elif needs.signatures:
-        signatures = layout.from_arrow(arrow_table(frame, layout.signature))
+        columns = arrow_table(frame, layout.signature)
+        layout.require_like(columns.schema, len(frame))
+        signatures = layout.from_arrow(columns)
     return Loaded(len(frame), signatures, arrow_table(frame, needs.columns))

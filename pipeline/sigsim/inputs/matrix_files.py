@@ -3,6 +3,7 @@
 import zipfile
 import zlib
 from functools import partial
+from tokenize import TokenError
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -66,10 +67,10 @@ def _read_header(handle: IO[bytes], name: str) -> _Stored:
         first_version = formats.read_magic(handle) == (1, 0)
         read = formats.read_array_header_1_0 if first_version else formats.read_array_header_2_0
         shape, by_column, dtype = read(handle)
-    except ValueError as error:
+    except (ValueError, SyntaxError, TokenError) as error:
         raise InputError(f"{name} is cut off, or is not a .npy file ({error})") from None
-    if len(shape) not in (1, 2):
-        raise InputError(f"{name} must have 1 or 2 dimensions, not {len(shape)}")
+    if len(shape) not in (1, 2) or min(shape) < 0:
+        raise InputError(f"{name} must hold a matrix or a vector, not the shape {shape}")
     rows, cells = (1, *shape)[-2:]
     return _Stored(rows, cells, by_column, dtype, handle.tell())
 
@@ -81,6 +82,8 @@ def _load(
     if not needs.signatures:
         return Loaded(rows, None, pa.table({}))
     with file.open() as handle:
+        if _read_header(handle, file.name) != stored:
+            raise InputError(f"{file.name} has changed since it was opened")
 
         def values(first: int, count: int) -> np.ndarray:
             handle.seek(stored.offset + first * size)

@@ -9,10 +9,11 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from sigsim.errors import InputError
+from sigsim.errors import InputError, UnknownWidthError
 from sigsim.inputs.columns import SAMPLE_ROWS, Layout, find_layout
 from sigsim.inputs.files import File
 from sigsim.inputs.options import Options, row_ranges
@@ -23,6 +24,7 @@ from sigsim.table.partition import Origin
 from sigsim.table.sources import Needs
 
 BATCH_ROWS = 1 << 14
+UNNAMED_INDEXES = ("__index_level_", "__null_dask_index__")
 
 
 class _Span(NamedTuple):
@@ -34,34 +36,47 @@ class _Span(NamedTuple):
     skipped: int | None = None  # for a part: the group's rows before it
 
 
+class _Plan(NamedTuple):
+    file: File
+    layout: Layout
+    ranges: dict[str, range]
+    by_cudf: bool
+
+
 def read_parquet(file: File, options: Options) -> Contents:
     with _opened(file, file.name) as parquet:
-        fields = [f for f in parquet.schema_arrow if not f.name.startswith("__index_level_")]
-        schema = pa.schema(f for f in fields if f.name != "__null_dask_index__")
+        footer, ranges = parquet.metadata, _named_ranges(parquet)
+        fields = [f for f in parquet.schema_arrow if not f.name.startswith(UNNAMED_INDEXES)]
+        schema = pa.schema([*((name, pa.int64()) for name in ranges), *fields])
 
         def first_rows(name: str) -> pa.ChunkedArray:
             batch = next(parquet.iter_batches(SAMPLE_ROWS, columns=[name]), None)
             return pa.chunked_array([] if batch is None else [batch[name]], schema.field(name).type)
 
-        layout = find_layout(schema, first_rows, options, file.name)
-        footer = parquet.metadata
-    sizes = [footer.row_group(group).num_rows for group in range(footer.num_row_groups)]
+        try:
+            layout = find_layout(schema, first_rows, options, file.name)
+        except InputError as error:  # without rows, pandas cannot give a column its type
+            raise (error if footer.num_rows else UnknownWidthError(error)) from None
     # cuDF reads variable-length bytes as text, and has no float16.
-    kinds = {schema.field(name).type for name in layout.signature}
-    by_cudf = (
-        file.local
-        and layout.cell_dtype != "float16"
-        and not kinds & {pa.binary(), pa.large_binary()}
-    )
+    text_like = {schema.field(n).type for n in layout.signature} & {pa.binary(), pa.large_binary()}
+    plan = _Plan(file, layout, ranges, file.local and not text_like and layout.cell_dtype != "f2")
+    sizes = [footer.row_group(group).num_rows for group in range(footer.num_row_groups)]
     pieces = [
-        Piece(
-            partial(_load, file, layout, span, by_cudf),
-            Origin(file.name, span.first_row),
-            span.rows,
-        )
+        Piece(partial(_load, plan, span), Origin(file.name, span.first_row), span.rows)
         for span in _spans(sizes, options.rows_a_partition(layout.row_bytes))
     ]
     return layout.contents(file.name, pieces)
+
+
+def _named_ranges(parquet: pq.ParquetFile) -> dict[str, range]:
+    """pandas stores an index of evenly spaced integers in the footer, rather than as a column."""
+    schema = parquet.schema_arrow
+    ranges = {
+        str(index["name"]): range(index["start"], index["stop"], index["step"])
+        for index in (schema.pandas_metadata or {}).get("index_columns", ())
+        if isinstance(index, dict) and index["name"] not in (None, *schema.names)
+    }
+    return {name: each for name, each in ranges.items() if len(each) == parquet.metadata.num_rows}
 
 
 def _spans(sizes: Sequence[int], most: int) -> list[_Span]:
@@ -85,20 +100,22 @@ def _opened(file: File, place: str) -> Iterator[pq.ParquetFile]:
             # The buffer keeps PyArrow from loading a whole row group for the sake of a few rows.
             options = {"buffer_size": 1 << 20, "page_checksum_verification": True}
             yield pq.ParquetFile(file.path if file.local else handle, **options)
-        except (pa.ArrowInvalid, OSError) as error:
+        except (pa.ArrowInvalid, UnicodeDecodeError, OSError) as error:
             if isinstance(error, OSError) and (error.errno or type(error) is not OSError):
                 raise  # the disk or the network failed, and may work next time
             cause = " ".join(str(error).split())
             raise InputError(f"{place}: the Parquet file is cut off or damaged ({cause})") from None
 
 
-def _load(
-    file: File, layout: Layout, span: _Span, by_cudf: bool, needs: Needs, device: Device
-) -> Loaded:
-    signatures = None
-    place = f"{file.name}, rows {span.first_row} to {span.first_row + span.rows - 1}"
-    with _opened(file, place) as parquet:
-        metadata = _read(parquet, span, needs.columns)
+def _load(plan: _Plan, span: _Span, needs: Needs, device: Device) -> Loaded:
+    file, layout, ranges, by_cudf = plan
+    signatures, stop = None, span.first_row + span.rows
+    with _opened(file, f"{file.name}, rows {span.first_row} to {stop - 1}") as parquet:
+        stored = _read(parquet, span, [name for name in needs.columns if name not in ranges])
+        stored.validate(full=True)  # text may not be UTF-8
+        metadata = dict(zip(stored.column_names, stored.columns, strict=True))
+        for name, whole in ranges.items():
+            metadata[name] = whole.start + whole.step * np.arange(span.first_row, stop)
         if needs.signatures and device.cudf and by_cudf and span.rows:
             signatures = layout.from_cudf(_read_on_gpu(file, parquet, span, layout.signature))
         elif needs.signatures:

@@ -14,7 +14,7 @@ from dask.delayed import Delayed
 
 from sigsim.errors import InputError
 from sigsim.runtime.devices import Device
-from sigsim.table.metadata import ARROW_ERRORS
+from sigsim.table.metadata import ARROW_ERRORS, conformed
 from sigsim.table.partition import Origin, Partition
 from sigsim.table.sources import Needs, Source, task
 from sigsim.table.space import FeatureSpace
@@ -67,7 +67,6 @@ class _Recipe:
     own_columns: frozenset[str]
     space: FeatureSpace
     schema: pa.Schema
-    conform: bool
     device: Device
 
     def __call__(self, needs: Needs, *dependencies: Any) -> Partition:
@@ -94,8 +93,10 @@ class _Recipe:
     def _column(self, name: str, loaded: Loaded) -> Any:
         kind = self.schema.field(name).type
         if name in self.own_columns:
-            column = loaded.metadata[name]
-            return column.cast(kind) if self.conform or column.type == pa.null() else column
+            if (column := conformed(loaded.metadata[name], kind)) is None:
+                found = f"the {loaded.metadata[name].type} values of column {name!r}"
+                raise InputError(f"{self.origin.source}: {found} do not fit its type, {kind}")
+            return column
         if self.first_position is not None and name == self.schema.names[0]:
             return np.arange(self.first_position, self.first_position + loaded.rows)
         return pa.nulls(loaded.rows, kind)  # only other files have this column
@@ -133,7 +134,6 @@ def assemble(inputs: Sequence[Contents], device: Device, *, declared_packed: boo
                 frozenset(contents.schema.names),
                 space,
                 schema,
-                several,
                 device,
             ),
             piece.dependencies,
@@ -162,6 +162,9 @@ def _shared_schema(inputs: Sequence[Contents]) -> pa.Schema:
         if other.id != first.id:
             ids = [f"{each.name} has {each.id or 'none'}" for each in (first, other)]
             raise InputError(f"the files differ in their id column: {', and '.join(ids)}")
+        id_types = [each.schema.field(each.id).type for each in (first, other) if each.id]
+        if len({pa.types.is_floating(kind) for kind in id_types}) > 1:
+            raise InputError(f"{other.name} does not match {first.name}: one has floats for ids")
         try:
             schema = pa.unify_schemas([schema, other.schema], promote_options="permissive")
         except ARROW_ERRORS as error:

@@ -6,6 +6,7 @@ from typing import Any
 
 from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster
+from distributed.comm.addressing import parse_address, parse_host_port
 
 from sigsim.errors import InputError, require_count
 from sigsim.runtime.devices import resolve_device, this_machine
@@ -38,6 +39,10 @@ def connect(
     if address is not None:
         if workers is not None:
             raise InputError("give a scheduler's address or a number of workers, not both")
+        try:
+            parse_host_port(parse_address(address)[1], default_port=8786)
+        except (ValueError, TypeError):
+            raise InputError(f"{address!r} is not an address like tcp://host:8786") from None
         return Client(address, **options)
     options = {"dashboard_address": DASHBOARD_ADDRESS, **options}
     workers = options.pop("n_workers", workers)

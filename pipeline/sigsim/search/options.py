@@ -13,7 +13,7 @@ import pandas as pd
 import psutil
 
 from sigsim.errors import InputError, listed, require_choice, require_count
-from sigsim.table.metadata import is_cudf, require_distinct
+from sigsim.table.metadata import is_cudf, is_unlabelled, require_distinct
 from sigsim.table.space import FeatureSpace
 from sigsim_kernels.arrays import first_true, to_host
 from sigsim_kernels.hits import Selection
@@ -92,11 +92,7 @@ def _weights(
     if given is None:
         return None
     given = given.to_pandas() if is_cudf(given) else given
-    if (
-        isinstance(given, pd.Series)
-        and library.names
-        and not isinstance(given.index, pd.RangeIndex)
-    ):
+    if isinstance(given, pd.Series) and library.names and not is_unlabelled(given.index):
         require_distinct(map(str, given.index), option)
         given = given.to_dict()
     if isinstance(given, Mapping):

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from dask.base import is_dask_collection
 
-from sigsim.errors import InputError
+from sigsim.errors import InputError, listed
 from sigsim.inputs.arrays import array_contents, as_matrix
 from sigsim.inputs.options import Options
 from sigsim.inputs.pieces import Recipes, assemble
@@ -49,6 +49,8 @@ def prepare_queries(library: Table, given: Any, options: ScoringOptions) -> Quer
     collect = partial(_collect, options.unweighted())
     table = given if isinstance(given, Table) else _array_table(library, given)
     union = _union_space(library, table)
+    if table is not given and union.names:
+        _refuse_metadata(union.names[library.space.width :], library)
     scoring = options.weighted(library.space, union)
     if table is given or is_dask_collection(given):
         parts = table.source.reduce("queries", collect, _in_order, Needs())
@@ -86,6 +88,13 @@ def _union_space(library: Table, queries: Table) -> FeatureSpace:
             f"{library.name} ({ours}){hint if could_be_packed and not aligned else ''}"
         )
     return FeatureSpace(ours.width + len(extra), ours.names and ours.names + extra)
+
+
+def _refuse_metadata(extra: Sequence[str], library: Table) -> None:
+    """Every column of a bare frame is a feature, which is not meant for these."""
+    if mistaken := [name for name in extra if name in library.schema.names]:
+        remedy = "drop them, or pass sigsim.from_frame(queries, signature=...)"
+        raise InputError(f"{NAME} include the library's metadata {listed(mistaken)}; {remedy}")
 
 
 def _rearranged(block: Block, names: Sequence[str], union: Sequence[str]) -> Block:

@@ -90,10 +90,10 @@ def _csr_matrix(matrix: Csr) -> Any:
 
 
 def _converted(values: Array, dtype: np.dtype, part: Partition) -> Array:
-    """A copy in the given type. Only a float may be rounded, and only to another float."""
+    """A copy in the given type. Only fractions may be rounded, and only to another float."""
     with np.errstate(invalid="ignore", over="ignore"):
         converted = values.astype(dtype)
-        if values.dtype.kind == dtype.kind == "f":
+        if values.dtype.kind == dtype.kind == "f" and not part.block.span.whole:
             kept = module_of(values).isfinite(converted).all()
         else:
             back = converted.astype(values.dtype)
@@ -108,6 +108,4 @@ def _column_block(name: str, dtype: np.dtype, gpu: bool, part: Partition) -> Arr
     if column.null_count and dtype.kind in "biu":
         remedy = f'keep the other rows with where("`{name}` is not null")'
         raise InputError(f"column {name!r} has nulls, which {dtype} cannot hold; {remedy}")
-    values = np.array(column)
-    values = _converted(values, dtype, part) if dtype.kind in "biu" else values.astype(dtype)
-    return to_device(values, gpu=gpu)
+    return to_device(column.to_numpy().astype(dtype), gpu=gpu)

@@ -56,7 +56,7 @@ def join(
     divisions = (*bounds[:-1], max(0, bounds[-1] - 1))
     # With convert-string on, Dask would turn columns of lists or bytes into text.
     with dask.config.set({"dataframe.convert-string": False}):
-        return dd.from_delayed(frames, meta=meta, divisions=divisions, verify_meta=False)
+        return dd.from_delayed(frames, meta=meta, divisions=divisions)
 
 
 def _as_matrix(values: Any) -> Any:
@@ -65,13 +65,26 @@ def _as_matrix(values: Any) -> Any:
     if isinstance(values, da.Array):
         if np.isnan(values.shape).any():  # as cuML's predictions are
             values = values.copy().compute_chunk_sizes()
-    elif is_cudf(values):
-        values = values.to_pandas().to_numpy()
-    elif not on_gpu(values):
-        values = np.asarray(values)
+    elif not on_gpu(values) or is_cudf(values):
+        values = _host_matrix(values.to_pandas() if is_cudf(values) else values)
     if values.ndim not in (1, 2):
         raise InputError(f"join takes an array of 1 or 2 dimensions, not {values.ndim}")
     return values[:, None] if values.ndim == 1 else values
+
+
+def _host_matrix(values: Any) -> np.ndarray:
+    if isinstance(values, pd.DataFrame | pd.Series):
+        frame = pd.DataFrame(values)
+        gaps = any(dtype.kind in "biu" for dtype in frame.dtypes) and frame.isna().any(axis=None)
+        if gaps or frame.dtypes.nunique() > 1:
+            raise InputError("join takes values of one type, and no nulls among integers")
+        return values.to_numpy()
+    if np.ma.is_masked(values) or hasattr(values, "tocsr"):
+        raise InputError("join takes a plain array, not a masked or a sparse one")
+    try:
+        return np.asarray(values)
+    except ValueError as error:
+        raise InputError(f"join takes an array: {error}") from None
 
 
 def _joined(
@@ -84,7 +97,15 @@ def _joined(
 
 
 def _pandas_frame(metadata: pa.Table, values: Array, labels: list[str], start: int) -> pd.DataFrame:
-    frame = pd.concat([to_pandas(metadata), pd.DataFrame(to_host(values), columns=labels)], axis=1)
+    columns = to_pandas(metadata)
+    for field in metadata.schema:
+        # Every partition must have the same types, whichever values and nulls it holds.
+        if field.type == pa.bool_():
+            columns[field.name] = columns[field.name].astype("boolean")
+        elif columns[field.name].dtype == object and not pa.types.is_nested(field.type):
+            # Not lists: pandas cannot read back the Parquet that it writes from Arrow lists.
+            columns[field.name] = pd.arrays.ArrowExtensionArray(metadata[field.name])
+    frame = pd.concat([columns, pd.DataFrame(to_host(values), columns=labels)], axis=1)
     return frame.set_axis(pd.RangeIndex(start, start + len(frame)))
 
 

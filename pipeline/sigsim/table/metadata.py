@@ -1,7 +1,7 @@
 """Ids and metadata. They are held as Arrow on the host, which leaves the GPU to the signatures."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,11 @@ ARROW_ERRORS = (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError)
 
 def is_cudf(value: object) -> bool:
     return type(value).__module__.partition(".")[0] == "cudf"
+
+
+def is_unlabelled(index: pd.Index) -> bool:
+    """Whether this is pandas' default. Any other range may be labels in another order."""
+    return isinstance(index, pd.RangeIndex) and (index.start, index.step) == (0, 1)
 
 
 def column_names(names: str | Iterable[object] | None) -> tuple[str, ...]:
@@ -43,10 +48,13 @@ def to_arrow(values: Any, name: str) -> pa.Array:
     try:
         if not isinstance(values, pa.Array | pa.ChunkedArray):
             values = _inferred(values)
+        if isinstance(values, pa.DictionaryArray):
+            values = values.dictionary_decode()
+        if values.type != plain_type(values.type):
+            values = values.cast(plain_type(values.type))
     except (*ARROW_ERRORS, TypeError, OverflowError) as error:
         advice = "give it one type, or drop it"
         raise InputError(f"column {name!r} cannot be read ({error}); {advice}") from None
-    values = values.cast(plain_type(values.type))
     return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
 
 
@@ -58,16 +66,25 @@ def plain_type(kind: pa.DataType) -> pa.DataType:
     """One type for all text, and none that differs between partitions as categories do."""
     if pa.types.is_dictionary(kind):
         return plain_type(kind.value_type)
+    if pa.types.is_binary_view(kind):
+        return pa.large_binary()
     return pa.large_string() if pa.types.is_string(kind) or pa.types.is_string_view(kind) else kind
 
 
-def stack(tables: Sequence[pa.Table]) -> pa.Table:
-    if len(tables) == 1:
-        return tables[0]
+def conformed(column: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray | None:
+    """The column in the table's type for it, or None if that would change a value."""
+    if column.type == kind:
+        return column
     try:
-        return pa.concat_tables(tables, promote_options="permissive")
-    except ARROW_ERRORS as error:
-        raise InputError(f"the partitions' columns differ in type: {error}") from None
+        pair = [pa.schema([("column", each)]) for each in (kind, column.type)]
+        common = pa.unify_schemas(pair, promote_options="permissive")[0].type
+        return None if pa.types.is_floating(kind) and common != kind else column.cast(kind)
+    except ARROW_ERRORS:
+        return None
+
+
+def stack(tables: Sequence[pa.Table]) -> pa.Table:
+    return tables[0] if len(tables) == 1 else pa.concat_tables(tables)
 
 
 def take(column: pa.ChunkedArray, rows: np.ndarray) -> pa.Array:
@@ -96,6 +113,12 @@ def to_pandas(columns: pa.Table | Mapping[str, Any]) -> pd.DataFrame:
 
 
 def _inferred(values: Any) -> pa.Array:
+    if isinstance(values, Set):
+        raise TypeError("a set has no order")
+    if isinstance(getattr(values, "dtype", None), pd.SparseDtype):
+        values = np.asarray(values)
+    elif isinstance(values, np.ndarray) and values.dtype.kind in "SU":
+        values = values.astype(object)  # Arrow would stop at a NUL
     try:
         return pa.array(values, from_pandas=True)
     except OverflowError:  # Python integers of 2**63 and more, such as hashes and packed words

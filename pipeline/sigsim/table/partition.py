@@ -75,6 +75,12 @@ class Partition:
             raise self.origin.error(fault, self.features) from None
         return self.block
 
+    def detached(self) -> Partition:
+        """Sharing no memory with the source, which its owner may go on to change."""
+        columns = [pa.concat_arrays(c.chunks) if c.chunks else c for c in self.metadata.columns]
+        metadata = pa.table(columns, schema=self.metadata.schema)
+        return replace(self, metadata=metadata, loaded_block=self.block.detached())
+
     def take(self, rows: np.ndarray) -> Partition:
         if len(rows) == self.rows:
             return self

@@ -68,7 +68,7 @@ class Source:
         return compute(level, gpu=self.gpu)[0]
 
     def persist(self, needs: Needs) -> Source:
-        parts = self.partitions(needs)
+        parts = [task("persist", Partition.detached, part) for part in self.partitions(needs)]
         if client := active_client():
             return OnCluster(client, client.compute(parts), gpu=self.gpu)
         return InProcess(compute(parts, gpu=self.gpu), gpu=self.gpu)

@@ -1,9 +1,12 @@
 """The filter language. An expression is parsed, never evaluated as Python, and has SQL's nulls."""
 
+from datetime import datetime, time
+from decimal import Decimal
 from functools import cache, lru_cache, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from lark import Lark, Token, Tree, UnexpectedInput, v_args
@@ -47,6 +50,7 @@ COMPARISONS = {
     ">": "greater",
     ">=": "greater_equal",
 }
+EXACT = pa.decimal256(76, 38)  # holds any integer or decimal column
 UNKNOWN = pa.scalar(None, pa.bool_())
 
 
@@ -76,7 +80,7 @@ class _Operand(NamedTuple):
     @property
     def family(self) -> str:
         kind, types = self.values.type, pa.types
-        if types.is_integer(kind) or types.is_floating(kind):
+        if types.is_integer(kind) or types.is_floating(kind) or kind == EXACT:
             return "a number"
         if types.is_temporal(kind):
             return "a date or time"
@@ -95,16 +99,18 @@ class _Evaluator(Transformer_NonRecursive):
         if pa.types.is_boolean(values.type):
             values = values.cast(pa.int8())
         elif pa.types.is_decimal(values.type):
-            values = values.cast(pa.float64())
+            values = values.cast(EXACT)
         elif pa.types.is_floating(values.type):  # NaN is pandas' null, so it is null everywhere
-            values = pc.if_else(pc.is_nan(values), None, values)
+            values = values.cast(pa.float32()) if values.type == pa.float16() else values
+            # Adding zero turns -0.0 into 0.0, which `in` would tell apart.
+            values = pc.if_else(pc.is_nan(values), None, pc.add(values, pa.scalar(0, values.type)))
         return _Operand(values, f"column {name!r}")
 
     def number(self, token: Token) -> _Operand:
         if token.lstrip("+-").isdigit() and len(token) < 30 and -(2**63) <= int(token) < 2**64:
             kind = pa.int64() if int(token) < 2**63 else pa.uint64()
             return _Operand(pa.scalar(int(token), kind), str(token))
-        return _Operand(pa.scalar(float(token)), str(token))
+        return _Operand(pa.scalar(float(token) + 0.0), str(token))
 
     def text(self, token: Token) -> _Operand:
         return _Operand(pa.scalar(_unquoted(token), pa.large_string()), str(token))
@@ -127,13 +133,14 @@ class _Evaluator(Transformer_NonRecursive):
         return self.compare(operand, "!=", self.false())
 
     def compare(self, left: _Operand, sign: str, right: _Operand) -> Any:
+        if left.family == "text" and all(isinstance(s.values, pa.Scalar) for s in (left, right)):
+            raise InputError(f"{left.label} is text, not a column; put a column in backticks")
         if "null" in (left.family, right.family):
             return UNKNOWN
         sides = [_like(left, right), _like(right, left)]
-        both_integers = all(pa.types.is_integer(side.type) for side in sides)
         if sides[0].type != sides[1].type and left.family == "a number":
-            wide = pa.decimal128(20, 0) if both_integers else pa.float64()
-            sides = [side.cast(wide, safe=False) for side in sides]
+            inexact = any(pa.types.is_floating(side.type) for side in sides)
+            sides = [_as_float(side) if inexact else side.cast(EXACT) for side in sides]
         return pc.call_function(COMPARISONS[sign], sides)
 
     def among(self, column: _Operand, items: tuple[_Operand, ...]) -> Any:
@@ -169,16 +176,40 @@ class _Evaluator(Transformer_NonRecursive):
 def _like(operand: _Operand, other: _Operand) -> Any:
     """The operand's values; a literal takes the type of the column it meets, if it fits."""
     literal = isinstance(operand.values, pa.Scalar) and not isinstance(other.values, pa.Scalar)
+    kind = other.values.type
     if {operand.family, other.family} == {"text", "a date or time"}:
-        return operand.values.cast(other.values.type) if literal else operand.values
+        return _moment(operand.values.as_py(), kind) if literal else operand.values
     if operand.family != other.family:
-        raise InputError(
-            f"{operand.label} is {operand.family}, but {other.label} is {other.family}"
-        )
+        sides = f"{operand.label} is {operand.family}, but {other.label} is {other.family}"
+        raise InputError(sides)
+    if not literal:
+        return operand.values
     try:
-        return operand.values.cast(other.values.type) if literal else operand.values
+        if kind == EXACT and operand.values.type == pa.float64():
+            return pa.scalar(Decimal(operand.label), EXACT)
+        return operand.values.cast(kind)
     except pa.ArrowInvalid:
         return operand.values
+
+
+def _moment(text: str, kind: pa.DataType) -> pa.Scalar:
+    """Text without an offset is read in the column's time zone."""
+    try:
+        if pa.types.is_time(kind):
+            return pa.scalar(time.fromisoformat(text), kind)
+        if pa.types.is_duration(kind):
+            return pa.scalar(pd.Timedelta(text)).cast(kind)
+        if getattr(kind, "tz", None) and datetime.fromisoformat(text).tzinfo is None:
+            return pc.assume_timezone(pa.scalar(text).cast(pa.timestamp(kind.unit)), kind.tz)
+        return pa.scalar(text).cast(kind)
+    except ValueError:
+        raise InputError(f"{text!r} is not a valid {kind}") from None
+
+
+def _as_float(values: Any) -> Any:
+    # By way of text, because Arrow does not round decimals correctly.
+    values = values.cast(pa.string()) if values.type == EXACT else values
+    return values.cast(pa.float64(), safe=False)
 
 
 def _unquoted(token: str) -> str:

@@ -132,6 +132,8 @@ def test_a_terminal_gets_a_table_without_the_users_markup(tmp_path):
         ("cut.fps --queries bits.fps", "cut.fps, line 32 (row 29): the file is cut off"),
         ("gone.fps --queries bits.fps", "gone.fps does not exist"),
         ("bits.fps --queries bits.fps --id name", "bits.fps has no named columns"),
+        ("**x --queries bits.fps", "not a valid glob"),
+        ("bits.fps --queries bits.fps --scheduler tcp://127.0.0.1:x", "not an address"),
         ("bits.fps --queries bits.fps -k 0", "k must be"),
         ("bits.fps --queries bits.fps --weights gone.txt", "gone.txt cannot be read"),
     ],
@@ -203,3 +205,9 @@ def test_demo_on_digits(run, device, monkeypatch):
     rows = [line.split() for line in out.splitlines() if line.startswith("a ")]
     assert (status, len(rows)) == (0, 12)
     assert all(row[1] == row[-1] for row in rows[:8])  # the neighbours show the query's digit
+
+
+def test_an_id_with_a_carriage_return_stays_in_its_cell(run, tmp_path):
+    pd.DataFrame({"id": ["a\rb"], "fp": [[1]]}).to_parquet("cr.parquet")
+    run("search cr.parquet --queries cr.parquet -o out.csv")
+    assert pd.read_csv(tmp_path / "out.csv")["target_id"].tolist() == ["a\rb"]

@@ -28,7 +28,7 @@ def test_numbers(text, encoding, tmp_path):
 
 def test_names(tmp_path):
     assert read(tmp_path, "feature,weight\nb,2\na b,1\n") == {"b": 2, "a b": 1}
-    assert read(tmp_path, "b\ta\n2\t1\n") == {"b": 2, "a": 1}
+    assert read(tmp_path, "16S\ta\n2\t1\n") == {"16S": 2, "a": 1}
 
 
 @pytest.mark.parametrize(

@@ -120,3 +120,11 @@ def test_bad_matrix_files_are_named(tmp_path):
     }.items():
         with pytest.raises(sigsim.InputError, match=f"{name}.*{message}"):
             sigsim.read(tmp_path / name)
+
+
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_matrix])
+def test_a_persisted_table_does_not_follow_its_source(form, device):
+    rows, ids = form(np.uint8([[5, 1], [2, 7]])), np.array([10, 20])
+    library = sigsim.from_array(rows, ids, device=device).persist()
+    (rows.data if scipy.sparse.issparse(rows) else rows)[:] = ids[:] = 3
+    assert library.search([5, 1], k=1)[["target_id", "score"]].values.tolist() == [[10, 1]]

@@ -132,3 +132,55 @@ def test_a_cudf_list_column_becomes_a_block_without_a_copy(cudf):
     frame = cudf.DataFrame({"fp": [[0.5, 1.5], [2.5, 3.5]]})
     (partition,) = sigsim.from_frame(frame)._table.source.made_here()
     assert partition.block.values.data.ptr == frame["fp"].list.leaves.values.data.ptr
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "kind", "message"),
+    [
+        ({"fp": [np.uint8([1, 2])]}, {"fp": [np.uint16([257, 258])]}, "packed", "uint16"),
+        ({"fp": [[1, 2]]}, {"fp": [[1.9, 2.5]]}, "packed", "double"),
+        ({"fp": [[1, 2]]}, {"fp": [b"ab"]}, None, "binary"),
+        ({"fp": [[1, 2]]}, {"fp": [["a", "b"]]}, None, "string"),
+        ({"fp": [[1]], "x": np.float32([1])}, {"fp": [[1]], "x": [1e300]}, None, "do not fit"),
+        ({"fp": [[1]], "x": ["a"]}, {"fp": [[1]], "x": [1]}, None, "do not fit"),
+        ({"fp": [[1]], "x": [1]}, {"fp": [[1]]}, None, "lacks 'x'"),
+    ],
+)
+def test_a_partition_unlike_the_first_is_named(first, second, kind, message):
+    with dask.config.set({"dataframe.convert-string": False}):
+        frame = dd.from_map(pd.DataFrame, [first, second], enforce_metadata=False)
+    with pytest.raises(sigsim.InputError, match=f"partition 1.*{message}"):
+        sigsim.from_frame(frame, kind=kind, device="cpu").persist()
+
+
+def test_partitions_that_differ_only_in_their_nulls():
+    parts = [
+        {"id": [1], "fp": [[1, 1]], "n": [5], "tag": [None]},
+        {"id": [2, 3], "fp": [[1, 0.5], [1, 0]], "n": [6, np.nan], "tag": [b"x", None]},
+    ]
+    with dask.config.set({"dataframe.convert-string": False}):
+        frame = dd.from_map(pd.DataFrame, parts, enforce_metadata=False)
+    hits = sigsim.from_frame(frame, signature="fp", device="cpu").search(
+        [1, 1], columns=["n", "tag"]
+    )
+    assert hits["n"].tolist() == [5, 6, pd.NA]
+    assert hits["tag"].tolist() == [None, b"x", None]
+
+
+def test_unusual_pandas_columns():
+    frame = pd.DataFrame({"a": pd.arrays.SparseArray([0, 2]), "bin": pd.cut([1, 5], [0, 2, 9])})
+    hits = sigsim.from_frame(frame, signature="a", device="cpu").search([2], k=1, columns="bin")
+    assert hits["bin"].tolist() == [pd.Interval(2, 9)]
+
+
+def test_a_frame_of_queries():
+    frame = pd.DataFrame([[5, 1, 0], [0, 1, 5]], pd.Index([101, 102], name="key"))
+    library = sigsim.from_frame(frame.assign(mw=1), signature=[0, 1, 2], id="key", device="cpu")
+    hits = library.search(frame[[2, 1, 0]], k=1)
+    assert hits["query_id"].tolist() == hits["target_id"].tolist() == [101, 102]
+    weights = pd.Series([1, 2, 3])
+    assert_same(
+        library.search(frame, weights=weights[::-1]), library.search(frame, weights=weights)
+    )
+    with pytest.raises(sigsim.InputError, match="the library's metadata 'mw'"):
+        library.search(frame.assign(mw=1))

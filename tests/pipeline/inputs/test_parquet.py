@@ -147,3 +147,25 @@ def test_a_missing_or_unknown_file(tmp_path):
         sigsim.read(tmp_path)
     with pytest.raises(sigsim.InputError, match="no known format"):
         sigsim.read(tmp_path / "a.doc")
+
+
+def test_an_index_that_pandas_keeps_in_the_footer(tmp_path, device):
+    frame = pd.DataFrame({"fp": [[1, 0], [1, 1], [0, 1]]}, pd.RangeIndex(10, 16, 2, name="id"))
+    frame.to_parquet(tmp_path / "a.parquet")
+    frame[:0].to_parquet(tmp_path / "empty.parquet")
+    library = sigsim.read(tmp_path, device=device, partition_rows=2)
+    assert library.search([0, 1])["target_id"].tolist() == [14, 12, 10]
+
+
+@pytest.mark.parametrize("ids", [np.uint64([2**63]), [7.5]])
+def test_ids_that_no_one_type_holds_are_refused(ids, tmp_path):
+    write(tmp_path / "a.parquet", fp=[[1]], id=[-7])
+    write(tmp_path / "b.parquet", fp=[[1]], id=ids)
+    with pytest.raises(sigsim.InputError, match=r"b\.parquet"):
+        sigsim.read(tmp_path, device="cpu").persist()
+
+
+def test_text_that_is_not_utf8_is_refused(tmp_path):
+    path = write(tmp_path / "a.parquet", fp=[[1]], id=pa.array([b"\xff"]).view(pa.string()))
+    with pytest.raises(sigsim.InputError, match=r"a\.parquet, rows 0 to 0.*UTF8"):
+        sigsim.read(path, device="cpu").search([1])

@@ -152,6 +152,8 @@ def test_extreme_magnitudes(metric, scale, device):
 def test_sums_that_would_overflow_are_refused(device):
     with pytest.raises(sigsim.InputError, match="too large to sum"):
         scores([[1e308, 1e308]], [1, 1], device)
+    with pytest.raises(sigsim.InputError, match="too large to sum"):
+        scores([[2**60, 2**60 + 1]], [1, 2], device, metric="pearson")
 
 
 def test_negative_correlations_rank_last(device):

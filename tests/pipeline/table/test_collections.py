@@ -4,6 +4,7 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 import scipy.sparse
 
@@ -106,6 +107,9 @@ def test_text_labels_and_an_empty_table(library):
     [
         (np.zeros(12), None, "12 rows of values for a table of 8"),
         (np.zeros((8, 2)), ["a"], "1 names for 2 columns"),
+        (pd.Series([2**53 + 1] * 7 + [None], dtype="Int64"), None, "no nulls among integers"),
+        (pd.DataFrame({"a": range(8), "b": 0.5}), None, "of one type"),
+        (np.ma.masked_equal(range(8), 1), None, "masked"),
         (np.zeros(8), "name", "2 columns named 'name'"),
     ],
 )
@@ -120,3 +124,22 @@ def test_many_queries_are_chunked_too(library, monkeypatch):
     assert scores.chunks[1] == (5, 5, 2)
     joined = on_host(library.join(scores, columns=[]))
     np.testing.assert_array_equal(joined.iloc[:, 1:], reference.scores(ROWS[KEPT], ROWS))
+
+
+def test_a_joined_frame_goes_on_to_arrays_tables_and_files(library, tmp_path):
+    joined = library.join(library.score(ROWS[0]))
+    expected = reference.scores(ROWS[KEPT], ROWS[0])
+    np.testing.assert_array_equal(
+        on_host(joined[["score_0"]].to_dask_array(lengths=True)), expected
+    )
+    again = sigsim.from_frame(joined, signature="score_0", device=library.device)
+    np.testing.assert_array_equal(on_host(again.to_dask_array()), expected)
+    joined.to_parquet(tmp_path, schema=None)
+    assert [list(tags) for tags in pd.read_parquet(tmp_path)["tags"]] == [[n] for n in KEPT]
+
+
+def test_nulls_in_some_partitions_only(device, tmp_path):
+    metadata = {"n": [1, 2**62 + 1, None], "flag": [True, False, None], "name": ["a", "b", None]}
+    library = sigsim.from_array(np.eye(3), metadata=metadata, device=device, partition_rows=1)
+    library.join([0, 1, 2]).to_parquet(tmp_path)
+    assert pq.read_table(tmp_path, columns=list(metadata)).to_pydict() == metadata

@@ -1,4 +1,6 @@
 import sqlite3
+from datetime import time
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -18,6 +20,10 @@ METADATA = {
     "android": [True, False, None, True],
     "big": np.uint64([2**64 - 1, 2**64 - 2, 0, 1]),
     "day": pd.to_datetime(["2026-01-01", "2026-06-01", None, "2027-01-01"]),
+    "price": [Decimal("19.99"), Decimal(10**18 + 1), Decimal(10**18), None],
+    "zero": np.float16([-0.0, 0, 1, 1]),
+    "utc": pd.to_datetime(["2026-01-01", "2026-06-01", None, "2027-01-01"], utc=True),
+    "hour": [time(9), time(17), None, None],
     "nothing": [None] * 4,
 }
 
@@ -56,6 +62,12 @@ def kept(expression, metadata=METADATA):
         ("big > -1 and id > 1", [2, 3]),
         ("day >= '2026-06-01'", [1, 3]),
         ("nothing = 1 or nothing in (1) or id = 0", [0]),
+        ("price = 19.99", [0]),
+        ("price > 19.99 and price > n and price > zero", [1]),
+        ("price in (1000000000000000001, 19.99)", [0, 1]),
+        ("zero in (0)", [0, 1]),
+        ("utc > '2026-01-15' and utc < '2026-06-01T03:00+02:00'", [1]),
+        ("hour < '12:30'", [0]),
         ("true", [0, 1, 2, 3]),
         ("(" * 2000 + "n = 1" + ")" * 2000, [0]),
     ],
@@ -73,6 +85,7 @@ def test_expressions(expression, rows):
         ("n in ('1')", "is text"),
         ("name", "not true or false"),
         ("day > 'June'", "June"),
+        ("\"name\" != 'a'", "backticks"),
         ("n <", "ends too soon"),
         ("", "ends too soon"),
         ("1 < n < 3", "unexpected '< 3'"),
