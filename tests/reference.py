@@ -97,9 +97,7 @@ def write_fps(path, bits, ids=None, header=True):
 
 def assert_matches_peer(found, path):
     """The peer's file lists each query's ten best, then the further ties with the tenth."""
-    expected = pd.read_csv(
-        path, dtype={"query_id": str, "target_id": str}, float_precision="round_trip"
-    )
+    expected = pd.read_csv(path, dtype={"query_id": str, "target_id": str})
     assert expected["query_id"].nunique() == 20
     for query, theirs in expected.groupby("query_id"):
         ours = found[found["query_id"] == query]

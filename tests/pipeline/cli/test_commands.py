@@ -37,9 +37,8 @@ def run(monkeypatch, capfd, tmp_path):
 
 
 def table(text, **options):
-    ids = {"query_id": str, "target_id": str}
-    options = {"keep_default_na": False, "float_precision": "round_trip", **options}
-    return pd.read_csv(io.StringIO(text), dtype=ids, **options)
+    readers = {"query_id": str, "target_id": str, "score": float}
+    return pd.read_csv(io.StringIO(text), converters=readers, keep_default_na=False, **options)
 
 
 @pytest.mark.parametrize(
