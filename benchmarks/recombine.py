@@ -11,7 +11,7 @@ import sigsim
 
 WIDTH = 1024
 WORDS = WIDTH // 64
-BLOCK_ROWS = 1_000_000
+BLOCK_ROWS = 2_000_000  # about the size of a partition from `sigsim.read`
 
 
 def read_parents(path: str) -> np.ndarray:

@@ -10,6 +10,7 @@ from uuid import uuid4
 
 import numpy as np
 from dask.delayed import Delayed, delayed
+from dask.sizeof import sizeof
 
 from sigsim.errors import SigsimError
 from sigsim.runtime.engine import active_client, compute
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from sigsim.table.where import Predicate
 
 MERGE_FAN_IN = 8
+RECENT_BYTES = 1 << 20
 GROUP_SHARE = 4  # a task's resident partitions take at most 1/4 of its worker's memory
 
 Result = TypeVar("Result")
@@ -115,6 +117,7 @@ class OnCluster(Source):
         lengths, sizes = zip(*client.gather(client.map(_measure, futures)), strict=True)
         super().__init__(len(futures), gpu=gpu, lengths=lengths)
         self._groups = self._group_by_worker(sizes)
+        self._recent: list[Future] = []
 
     def partitions(self, needs: Needs) -> list[Delayed]:
         self._require_running()
@@ -128,9 +131,16 @@ class OnCluster(Source):
         needs: Needs,
     ) -> Result:
         self._require_running()
-        keys = [f"{name}-{uuid4().hex}" for _ in self._groups]
         on_group = partial(_on_group, function)
-        results = self._client.gather(self._client.map(on_group, self._groups, key=keys))
+        # A client sends once in 10 ms. Releasing a result at once could hold up the next search,
+        # so a small one is released here, just behind the next request.
+        self._recent = futures = [
+            self._client.submit(on_group, group, key=f"{name}-{uuid4().hex}")
+            for group in self._groups
+        ]
+        results = self._client.gather(futures)
+        if sizeof(results) > RECENT_BYTES:
+            self._recent = []
         return results[0] if len(results) == 1 else merge(results)
 
     def persist(self, needs: Needs) -> Source:
