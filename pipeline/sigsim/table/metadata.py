@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence, Set
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -109,7 +110,15 @@ def to_pandas(columns: pa.Table | Mapping[str, Any]) -> pd.DataFrame:
     """From a table, or from Arrow and NumPy arrays by name."""
     if isinstance(columns, pa.Table):
         columns = dict(zip(columns.column_names, columns.columns, strict=True))
-    return pd.DataFrame({name: _pandas_column(each) for name, each in columns.items()}, copy=False)
+    frame = pd.DataFrame(dict(enumerate(map(_pandas_column, columns.values()))), copy=False)
+    frame.columns = _labels(tuple(columns)).copy()
+    return frame
+
+
+@lru_cache(maxsize=64)
+def _labels(names: tuple[str, ...]) -> pd.Index:
+    """Cached, because making an index of text takes longer than the rest of a small frame."""
+    return pd.Index(names)
 
 
 def _inferred(values: Any) -> pa.Array:
