@@ -20,7 +20,7 @@ PROGRAMS = [
     programs.BIT_POPCOUNT,
     programs.KEEP_BEST,
     programs.LEAST_SHARED,
-    *(programs.bit_planes(pairs) for pairs in (1, 16)),
+    *(programs.bit_planes(chunks, pairs) for chunks, pairs in ((8, 1), (71, 16))),
     *(programs.bit_filter(c, programs.filter_query_tiles(c, 1000)) for c in (1, 8, 64)),
     *(programs.general(layout, *map(np.dtype, dtypes)) for layout, *dtypes in GENERAL),
 ]

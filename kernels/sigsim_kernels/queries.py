@@ -78,14 +78,9 @@ def largest_batch(queries: Block) -> int:
 
 def query_planes(queries: Block, scoring: Scoring, width: int) -> QueryPlanes:
     """For a packed block of the given width, which the queries' own may exceed."""
+    if isinstance(queries, BitBlock):
+        return _masked_planes(queries, scoring, width)
     weights = scoring.target_weights
-    if isinstance(queries, BitBlock) and weights is None and scoring.query_weights is None:
-        words = queries.words_in_row_order()
-        totals = np.bitwise_count(words).sum(axis=1, dtype=np.float64)
-        planes = np.full((1 + queries.rows, 1, packed_bytes(width) // 4), 2**32 - 1, np.uint32)
-        planes[1:, 0] = words[:, : planes.shape[2]]
-        return QueryPlanes(planes, totals)
-
     weights = np.ones(width, np.int64) if weights is None else weights[:width].astype(np.int64)
     terms = np.empty((1 + queries.rows, width), np.uint32)
     totals = np.empty(queries.rows)
@@ -99,8 +94,26 @@ def query_planes(queries: Block, scoring: Scoring, width: int) -> QueryPlanes:
         else:
             terms[1 + rows], totals[rows] = values[:, :width] * weights, (values * values).sum(1)
     terms[0] = weights if scoring.metric.min_based else weights * weights
-    count = max(1, int(terms.max()).bit_length())
-    return QueryPlanes(_split_into_planes(terms, count), totals)
+    return QueryPlanes(_split_into_planes(terms), totals)
+
+
+def _masked_planes(queries: BitBlock, scoring: Scoring, width: int) -> QueryPlanes:
+    """Packed queries stay packed: each is a mask over the planes of a query that has every bit."""
+    target, query = (
+        np.ones(queries.width, np.int64) if weights is None else weights.astype(np.int64)
+        for weights in (scoring.target_weights, scoring.query_weights)
+    )
+    if scoring.metric.min_based:
+        terms = np.array([target, np.minimum(target, query), query])
+    else:
+        terms = np.array([target * target, target * query, query * query])
+    full, words = _split_into_planes(terms), queries.words_in_row_order()
+    counts = np.bitwise_count(full[2].view(np.uint64) & words.view(np.uint64)[:, None])
+    totals = counts.sum(axis=2, dtype=np.int64) @ (1 << np.arange(full.shape[1]))
+    used, row_words = max(1, int(terms[:2, :width].max()).bit_length()), packed_bytes(width) // 4
+    planes = full[:2, :used, :row_words]
+    masked = np.concatenate([planes[:1], planes[1] & words[:, None, :row_words]])
+    return QueryPlanes(masked, totals.astype(np.float64))
 
 
 def query_columns(queries: Block, scoring: Scoring, route: Route) -> QueryColumns:
@@ -141,8 +154,9 @@ def _weighted(
     return values if weights is None else values * weights.astype(dtype)
 
 
-def _split_into_planes(terms: np.ndarray, count: int) -> np.ndarray:
-    masks = np.uint32(1) << np.arange(count, dtype=np.uint32)[:, None]
+def _split_into_planes(terms: np.ndarray) -> np.ndarray:
+    count = max(1, int(terms.max()).bit_length())
+    masks = 1 << np.arange(count, dtype=terms.dtype)[:, None]
     step = max(1, BATCH_CELLS // (count * terms.shape[1]))
     packed = [
         pack((terms[start : start + step, None] & masks).reshape(-1, terms.shape[1]))

@@ -50,10 +50,11 @@ def test_sampled_cut_offs_lose_nothing(metric, device):
 
 @pytest.mark.parametrize("metric", ["ruzicka", "cosine"])
 @pytest.mark.parametrize("largest", [1, 3, 1024, 2**15, 2**31])
-def test_weights_and_counts_split_into_planes(metric, largest, device):
+@pytest.mark.parametrize("highest_count", [1, 2])
+def test_weights_and_counts_split_into_planes(metric, largest, highest_count, device):
     rng = np.random.default_rng(largest)
     rows = families_of_bits(rng, 3000, 300)
-    queries = rows[:45] * rng.integers(1, 3, (45, 300))
+    queries = rows[:45] * rng.integers(1, highest_count + 1, (45, 300))
     largest = min(largest, 2**15) if metric == "cosine" else largest
     weights, query_weights = rng.integers(largest + 1, size=(2, 300))
     options = {"metric": metric, "weights": weights, "query_weights": query_weights}

@@ -4,48 +4,52 @@
 // weighted total, and entry 1 + q to what the row shares with query q. A pass scores 16 rows
 // against 4 entries. Lane 4g + t receives all planes of entry t, so it shifts and adds alone.
 //
-// PLANE_PAIRS: half the number of planes. PASSES: how many passes a thread block makes.
+// CHUNKS: the row's length. PLANE_PAIRS: half the number of planes. PASSES: a thread block's.
 #include "bits.cuh"
 #include "scan.cuh"
 #include "sink.cuh"
 
+constexpr int STEPS = (CHUNKS + 3) / 4;
+
 // `fragments` is [pass, step, plane pair, lane], and zero beyond the row's last chunk.
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
-bit_planes(Scan scan, Sink sink, const uint4* __restrict__ fragments, i64 row_chunks) {
+bit_planes(Scan scan, Sink sink, const uint4* __restrict__ fragments, i64 all_ones) {
     const Tile tile = locate(scan, blockIdx.x);
+    const uint4* cells = (const uint4*)tile.block.cells;
     const int lane = threadIdx.x % 32, g = lane / 4, t = lane % 4;
-    const int chunks = row_chunks, steps = (chunks + 7) / 8 * 2;
-    const int first_pass = blockIdx.y * PASSES;
-    const int end_pass = min(first_pass + PASSES, (int)(sink.queries + 4) / 4);
+    const int query_count = sink.queries, first_pass = blockIdx.y * PASSES;
+    const int end_pass = min(first_pass + PASSES, (query_count + 4) / 4);
+
+    // The mask changes nothing, but it lets the compiler put each word where the tensor cores want
+    // it once, instead of moving it there for every plane.
+    auto load = [mask = (unsigned)all_ones](const uint4* chunk) {
+        const uint4 words = __ldg(chunk);
+        return uint4{words.x & mask, words.y & mask, words.z & mask, words.w & mask};
+    };
 
     for (int first = tile.start + threadIdx.x / 32 * 16; first < tile.stop; first += THREADS / 2) {
         const int upper_row = first + g, lower_row = upper_row + 8;
-        const uint4* cells = (const uint4*)tile.block.cells;
-        const uint4* upper = cells + (i64)min(upper_row, tile.stop - 1) * chunks;
-        const uint4* lower = cells + (i64)min(lower_row, tile.stop - 1) * chunks;
+        const uint4* upper = cells + (i64)min(upper_row, tile.stop - 1) * CHUNKS;
+        const uint4* lower = cells + (i64)min(lower_row, tile.stop - 1) * CHUNKS;
         double upper_total, lower_total;
 
         // Registers hold too few loads to fill the bus, so the warp's next rows are sent for now.
         const int next = first + THREADS / 2;
-        if (next + 16 <= tile.stop && 8 * lane < 16 * chunks)
-            asm volatile("prefetch.global.L2 [%0];" ::"l"(cells + (i64)next * chunks + 8 * lane));
+        if (next + 16 <= tile.stop && 8 * lane < 16 * CHUNKS)
+            asm volatile("prefetch.global.L2 [%0];" ::"l"(cells + (i64)next * CHUNKS + 8 * lane));
 
         // Every thread block needs pass 0, for the totals.
+#pragma unroll 1
         for (int pass = 0; pass < end_pass; pass = max(pass + 1, first_pass)) {
-            const uint4* planes = fragments + (i64)pass * steps * PLANE_PAIRS * 32 + lane;
+            const uint4* planes = fragments + (i64)pass * (STEPS * PLANE_PAIRS * 32) + lane;
             int4 counts[PLANE_PAIRS] = {};
-            auto take_step = [&](uint4 upper_chunk, uint4 lower_chunk) {
+#pragma unroll 2
+            for (int step = 0; step < STEPS; ++step) {
+                const int chunk = CHUNKS % 4 ? min(4 * step + t, CHUNKS - 1) : 4 * step + t;
+                const uint4 upper_chunk = load(upper + chunk), lower_chunk = load(lower + chunk);
 #pragma unroll
                 for (int pair = 0; pair < PLANE_PAIRS; ++pair, planes += 32)
                     counts[pair] = add_shared_bits(counts[pair], upper_chunk, lower_chunk, *planes);
-            };
-#pragma unroll 1
-            for (int step = 0; step < steps; step += 2) {  // two steps keep more loads in flight
-                int near = min(4 * step + t, chunks - 1), far = min(4 * step + 4 + t, chunks - 1);
-                uint4 upper_near = __ldg(upper + near), upper_far = __ldg(upper + far);
-                uint4 lower_near = __ldg(lower + near), lower_far = __ldg(lower + far);
-                take_step(upper_near, lower_near);
-                take_step(upper_far, lower_far);
             }
 
             u64 upper_sum = 0, lower_sum = 0;
@@ -64,7 +68,7 @@ bit_planes(Scan scan, Sink sink, const uint4* __restrict__ fragments, i64 row_ch
                 auto row_number = [&] { return tile.block.first_row + tile.block.order[row]; };
                 if (row < tile.stop) sink.emit(query, shared, total, row_number);
             };
-            if (pass >= first_pass && query >= 0 && query < sink.queries) {
+            if (pass >= first_pass && query >= 0 && query < query_count) {
                 emit(upper_row, upper_shared, upper_total);
                 emit(lower_row, lower_shared, lower_total);
             }

@@ -1,9 +1,9 @@
 """The one way to start a kernel. An array gets in only through `address`, which checks it."""
 
-import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, lru_cache
+from struct import pack
 from typing import TypeAlias
 
 import cupy
@@ -14,8 +14,7 @@ from sigsim_kernels.cuda.programs import COMPILER_OPTIONS, Program
 
 SCRATCH_KEPT_BYTES = 1 << 27
 
-Field: TypeAlias = int | float
-Argument: TypeAlias = Field | tuple[Field, ...]  # a tuple is a struct
+Struct: TypeAlias = np.ndarray  # CuPy passes a structured array of one element by value
 
 
 def address(array: Array | None, dtype: np.typing.DTypeLike, *, alignment: int = 1) -> int:
@@ -32,8 +31,27 @@ def address(array: Array | None, dtype: np.typing.DTypeLike, *, alignment: int =
     return array.data.ptr
 
 
-def launch(program: Program, grid: tuple[int, ...], *arguments: Argument) -> None:
-    _compiled(program)(grid, (program.threads,), tuple(_packed(each) for each in arguments))
+def struct(*fields: int | float) -> Struct:
+    """A C struct of 8-byte fields, to pass by value."""
+    layout = "".join(["d" if isinstance(field, float) else "q" for field in fields])
+    return np.frombuffer(bytearray(pack(layout, *fields)), _struct_dtype(len(fields)))
+
+
+def launch(program: Program, grid: tuple[int, ...], *arguments: int | Struct) -> None:
+    for argument in arguments:
+        if not isinstance(argument, int) and not (
+            isinstance(argument, np.ndarray) and argument.dtype.names
+        ):
+            raise TypeError("a kernel takes integers and structs; pass an array through address()")
+    _compiled(program)(grid, (program.threads,), arguments)
+
+
+def upload(array: np.ndarray) -> Array:
+    """For small arrays, where `cupy.asarray` spends most of its time on pinned staging."""
+    array = np.ascontiguousarray(array)
+    copy = cupy.empty(array.shape, array.dtype)
+    copy.set(array)
+    return copy
 
 
 def has_bit_tensor_cores() -> bool:
@@ -60,17 +78,6 @@ def _scratch_pool(allocate: Callable[[int], cupy.cuda.MemoryPointer]) -> cupy.cu
 @cache
 def _compiled(program: Program) -> cupy.RawKernel:
     return cupy.RawKernel(program.source(), program.name, options=COMPILER_OPTIONS)
-
-
-def _packed(argument: Argument) -> Field | np.ndarray:
-    fields = argument if isinstance(argument, tuple) else (argument,)
-    if not all(isinstance(field, int | float) for field in fields):
-        raise TypeError("a kernel takes Python numbers only; pass an array through address()")
-    if not isinstance(argument, tuple):
-        return argument
-    layout = "".join("d" if isinstance(field, float) else "q" for field in fields)
-    # CuPy passes a structured array of one element by value.
-    return np.frombuffer(bytearray(struct.pack(layout, *fields)), _struct_dtype(len(fields)))
 
 
 @cache

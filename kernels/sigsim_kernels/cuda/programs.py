@@ -56,10 +56,14 @@ def general(layout: str, value: np.dtype, column: np.dtype, total: np.dtype) -> 
     return Program("general", macros)
 
 
-def bit_planes(plane_pairs: int) -> Program:
-    resident = 6 if plane_pairs <= 6 else 4 if plane_pairs <= 11 else 3
-    macros = {"PLANE_PAIRS": plane_pairs, "PASSES": PLANE_PASSES, "RESIDENT_BLOCKS": resident}
-    return Program("bit_planes", tuple(macros.items()), threads=128)
+def bit_planes(chunks: int, plane_pairs: int) -> Program:
+    macros = {
+        "CHUNKS": chunks,
+        "PLANE_PAIRS": plane_pairs,
+        "PASSES": PLANE_PASSES,
+        "RESIDENT_BLOCKS": 10 if plane_pairs <= 6 and chunks <= 8 else 8 if plane_pairs <= 8 else 4,
+    }
+    return Program("bit_planes", tuple(macros.items()), threads=64)
 
 
 def filter_query_tiles(chunks: int, queries: int) -> int:

@@ -3,12 +3,11 @@
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-import cupy
 import numpy as np
 
 from sigsim_kernels.block_set import Alike, BlockSet
 from sigsim_kernels.blocks import CHUNK_BYTES
-from sigsim_kernels.cuda.launch import address
+from sigsim_kernels.cuda.launch import Struct, address, struct, upload
 from sigsim_kernels.cuda.programs import TILE_ROWS
 
 STRIP_ROWS = 16  # the least that a sample takes from a tile
@@ -17,7 +16,7 @@ SAMPLED_TILES = 2048  # enough to meet every total in a sample, and to fill the 
 
 class Visits(NamedTuple):
     tiles: int
-    struct: tuple[int, ...]
+    struct: Struct
 
 
 class Scan:
@@ -35,7 +34,7 @@ class Scan:
             ]
             lines.append([*(*pointers, 0, 0)[:3], block.rows, first_row, self._tiles])
             self._tiles += -(-block.rows // TILE_ROWS)
-        self._table = cupy.asarray(np.array(lines, np.int64))
+        self._table = upload(np.array(lines, np.int64))
 
     def visits(self, fraction: float) -> Visits:
         """An even sample of about this fraction of the rows; 1 is all of them."""
@@ -46,8 +45,7 @@ class Scan:
             span = min(max(1, strips) * STRIP_ROWS, TILE_ROWS)
             stride = max(1, round(min(self._tiles * span, self._rows) / wanted))
         table = address(self._table, np.int64), len(self.kind.blocks), self._tiles
-        struct = (*table, stride, span)
-        return Visits(-(-self._tiles // stride), struct)
+        return Visits(-(-self._tiles // stride), struct(*table, stride, span))
 
 
 _SCANS: WeakKeyDictionary[BlockSet, list[Scan]] = WeakKeyDictionary()

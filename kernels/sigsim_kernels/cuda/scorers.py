@@ -5,11 +5,10 @@ from typing import NamedTuple
 import cupy
 import numpy as np
 
-from sigsim_kernels.arrays import Array
 from sigsim_kernels.blocks import CHUNK_BYTES, BitBlock, Block, CsrBlock, DenseBlock
 from sigsim_kernels.cuda import launch as launcher
 from sigsim_kernels.cuda import programs
-from sigsim_kernels.cuda.launch import Field, address, launch
+from sigsim_kernels.cuda.launch import address, launch, struct, upload
 from sigsim_kernels.cuda.scans import Scan, Visits
 from sigsim_kernels.metrics import Scoring
 from sigsim_kernels.queries import (
@@ -40,10 +39,10 @@ class Output(NamedTuple):
 
 class Scorer:
     def __init__(self, scan: Scan, scoring: Scoring, totals: np.ndarray, output: Output) -> None:
-        self._scan, self._queries, self._totals = scan, len(totals), cupy.asarray(totals)
+        self._scan, self._queries, self._totals = scan, len(totals), upload(totals)
         formula = int(scoring.metric.formula), float(scoring.alpha), float(scoring.beta)
         totals_address = address(self._totals, np.float64)
-        self._sink: tuple[Field, ...] = (*formula, totals_address, self._queries, *output)
+        self._sink = struct(*formula, totals_address, self._queries, *output)
 
     def run(self, fraction: float = 1) -> None:
         self._launch(self._scan.visits(fraction))
@@ -86,8 +85,9 @@ class General(Scorer):
         )
         # The extra feature keeps the pointer from being null when the queries are all empty.
         features = None if layout.features is None else np.append(layout.features, -1)
-        self._arrays = [_upload(a) for a in (layout.values, features, layout.target_weights)]
-        self._struct = (
+        arrays = layout.values, features, layout.target_weights
+        self._arrays = [None if array is None else upload(array) for array in arrays]
+        self._struct = struct(
             address(self._arrays[0], dtype),
             address(self._arrays[1], np.int64),
             len(layout.values) - 1,
@@ -104,7 +104,7 @@ class General(Scorer):
 class BitPopcount(Scorer):
     def __init__(self, scan: Scan, scoring: Scoring, layout: QueryPlanes, output: Output) -> None:
         super().__init__(scan, scoring, layout.totals, output)
-        self._planes = _upload(layout.planes)
+        self._planes = upload(layout.planes)
 
     def _launch(self, visits: Visits) -> None:
         _, plane_count, words = self._planes.shape
@@ -117,24 +117,24 @@ class BitPlanes(Scorer):
     def __init__(self, scan: Scan, scoring: Scoring, layout: QueryPlanes, output: Output) -> None:
         super().__init__(scan, scoring, layout.totals, output)
         entries, planes, words = layout.planes.shape
-        passes, pairs, steps = -(-entries // 4), -(-planes // 2), -(-words // 32) * 2
+        passes, pairs, steps = -(-entries // 4), -(-planes // 2), -(-words // 16)
         padded = np.zeros((4 * passes, 2 * pairs, 16 * steps), np.uint32)
         padded[:entries, :planes, :words] = layout.planes
         # To [pass, step, plane pair, lane], where a lane is (entry, plane of the pair, chunk).
         fragments = padded.reshape(passes, 4, pairs, 2, steps, 16).transpose(0, 4, 2, 1, 3, 5)
-        self._fragments = _upload(fragments)
-        self._program, self._chunks = programs.bit_planes(pairs), words // CHUNK_WORDS
+        self._fragments = upload(fragments)
+        self._program = programs.bit_planes(words // CHUNK_WORDS, pairs)
 
     def _launch(self, visits: Visits) -> None:
         grid = visits.tiles, -(-len(self._fragments) // programs.PLANE_PASSES)
         fragments = address(self._fragments, np.uint32)
-        launch(self._program, grid, visits.struct, self._sink, fragments, self._chunks)
+        launch(self._program, grid, visits.struct, self._sink, fragments, -1)
 
 
 class BitFilter(Scorer):
     def __init__(self, scan: Scan, scoring: Scoring, layout: QueryPlanes, output: Output) -> None:
         super().__init__(scan, scoring, layout.totals, output)
-        self._words = _upload(layout.planes[1:, 0])
+        self._words = upload(layout.planes[1:, 0])
         self._chunks = self._words.shape[1] // CHUNK_WORDS
         query_tiles = programs.filter_query_tiles(self._chunks, self._queries)
         self._program = programs.bit_filter(self._chunks, query_tiles)
@@ -149,10 +149,6 @@ class BitFilter(Scorer):
         grid = -(-visits.tiles * self._groups * 32 // self._program.threads)
         queries = address(self._words, np.uint32), self._chunks
         launch(self._program, (grid,), visits.struct, self._sink, *queries, least, visits.tiles)
-
-
-def _upload(array: np.ndarray | None) -> Array:
-    return None if array is None else cupy.asarray(np.ascontiguousarray(array))
 
 
 def _grid(visits: Visits, query_groups: int) -> tuple[int, int]:

@@ -13,7 +13,7 @@ import numpy as np
 from sigsim_kernels.arrays import Array
 from sigsim_kernels.block_set import BlockSet
 from sigsim_kernels.blocks import Block
-from sigsim_kernels.cuda.launch import address, launch, scratch_memory
+from sigsim_kernels.cuda.launch import address, launch, scratch_memory, upload
 from sigsim_kernels.cuda.programs import KEEP_BEST
 from sigsim_kernels.cuda.scans import Scan, scans_of
 from sigsim_kernels.cuda.scorers import Output, make_scorer
@@ -57,7 +57,8 @@ def _search(
     """Ranked hits, in parts that share no query."""
     k, scans = selection.k, scans_of(blocks)
     capacity, fractions = _plan_rounds(blocks.rows, queries.rows, k)
-    cuts = np.full(queries.rows, np.array((selection.threshold, 2**63 - 1), CANDIDATE))
+    cuts = np.empty(queries.rows, CANDIDATE)
+    cuts["score"], cuts["row"] = selection.threshold, 2**63 - 1
     capacities = np.full(queries.rows, capacity)
     wanted = np.zeros(queries.rows, np.int64)
     waiting = np.arange(queries.rows)
@@ -110,7 +111,7 @@ class _Lists:
 
     def __init__(self, cuts: np.ndarray, capacity: int) -> None:
         self.capacity = capacity
-        self._cuts = cupy.asarray(cuts.view(np.int64))
+        self._cuts = upload(cuts.view(np.int64))
         self._lists = cupy.empty((len(cuts), capacity, 2), np.int64)
         self._counts = cupy.empty(len(cuts), np.int64)
 
@@ -129,7 +130,7 @@ class _Lists:
         output = Output(cuts=cuts, lists=lists, counts=counts, capacity=self.capacity)
         scorers = [make_scorer(scan, queries, scoring, output) for scan in scans]
         for fraction in fractions:
-            self._counts.fill(0)
+            self._counts.data.memset_async(0, self._counts.nbytes)
             for scorer in scorers:
                 scorer.run(fraction)
             if k is not None:

@@ -45,7 +45,13 @@ class _Plan(NamedTuple):
 
 def read_parquet(file: File, options: Options) -> Contents:
     with _opened(file, file.name) as parquet:
-        footer, ranges = parquet.metadata, _named_ranges(parquet)
+        footer, stored_ranges = parquet.metadata, _index_ranges(parquet.schema_arrow)
+        taken = (None, *parquet.schema_arrow.names)
+        ranges = {
+            str(name): each
+            for name, each in stored_ranges.items()
+            if name not in taken and len(each) == footer.num_rows
+        }
         fields = [f for f in parquet.schema_arrow if not f.name.startswith(UNNAMED_INDEXES)]
         schema = pa.schema([*((name, pa.int64()) for name in ranges), *fields])
 
@@ -57,9 +63,13 @@ def read_parquet(file: File, options: Options) -> Contents:
             layout = find_layout(schema, first_rows, options, file.name)
         except InputError as error:  # without rows, pandas cannot give a column its type
             raise (error if footer.num_rows else UnknownWidthError(error)) from None
-    # cuDF reads variable-length bytes as text, and has no float16.
-    text_like = {schema.field(n).type for n in layout.signature} & {pa.binary(), pa.large_binary()}
-    plan = _Plan(file, layout, ranges, file.local and not text_like and layout.cell_dtype != "f2")
+    # cuDF reads variable-length bytes as text, has no float16, and fails on other index ranges.
+    by_cudf = (
+        not {schema.field(n).type for n in layout.signature} & {pa.binary(), pa.large_binary()}
+        and layout.cell_dtype != np.float16
+        and all(r.step == 1 and len(r) >= footer.num_rows for r in stored_ranges.values())
+    )
+    plan = _Plan(file, layout, ranges, file.local and by_cudf)
     sizes = [footer.row_group(group).num_rows for group in range(footer.num_row_groups)]
     pieces = [
         Piece(partial(_load, plan, span), Origin(file.name, span.first_row), span.rows)
@@ -68,15 +78,13 @@ def read_parquet(file: File, options: Options) -> Contents:
     return layout.contents(file.name, pieces)
 
 
-def _named_ranges(parquet: pq.ParquetFile) -> dict[str, range]:
+def _index_ranges(schema: pa.Schema) -> dict[Any, range]:
     """pandas stores an index of evenly spaced integers in the footer, rather than as a column."""
-    schema = parquet.schema_arrow
-    ranges = {
-        str(index["name"]): range(index["start"], index["stop"], index["step"])
+    return {
+        index["name"]: range(index["start"], index["stop"], index["step"])
         for index in (schema.pandas_metadata or {}).get("index_columns", ())
-        if isinstance(index, dict) and index["name"] not in (None, *schema.names)
+        if isinstance(index, dict)
     }
-    return {name: each for name, each in ranges.items() if len(each) == parquet.metadata.num_rows}
 
 
 def _spans(sizes: Sequence[int], most: int) -> list[_Span]:

@@ -21,7 +21,8 @@ from sigsim.table.sources import Needs
 from sigsim.table.space import FeatureSpace
 from sigsim.table.table import Table
 from sigsim_kernels.blocks import Block
-from sigsim_kernels.encode import concatenate, encode
+from sigsim_kernels.encode import concatenate, encode, encode_packed
+from sigsim_kernels.errors import BadRowError
 from sigsim_kernels.metrics import Scoring
 
 NAME = "the queries"
@@ -46,6 +47,9 @@ class _Collected(NamedTuple):
 
 def prepare_queries(library: Table, given: Any, options: ScoringOptions) -> Queries:
     """`given` is a `Table`, or anything that `from_array` takes."""
+    if block := _plain_block(library, given):
+        ids = pa.chunked_array([pa.array(np.arange(block.rows))])
+        return Queries(block, ids, options.weighted(library.space, library.space))
     collect = partial(_collect, options.unweighted())
     table = given if isinstance(given, Table) else _array_table(library, given)
     union = _union_space(library, table)
@@ -63,12 +67,35 @@ def prepare_queries(library: Table, given: Any, options: ScoringOptions) -> Quer
     return Queries(block, stack([part.ids for part in parts])[0], scoring)
 
 
+def _plain_block(library: Table, given: Any) -> Block | None:
+    """A shortcut for a faultless NumPy array, since a table would add a tenth to a fast search.
+
+    Anything else gives None, and takes the route that words the errors.
+    """
+    if type(given) is not np.ndarray or given.ndim not in (1, 2) or not given.dtype.isnative:
+        return None
+    matrix = np.atleast_2d(given)
+    options = _array_options(library, matrix)
+    packed = options.kind == "packed"
+    try:
+        width = options.width_of(matrix.shape[1], matrix.dtype, NAME, packed=packed)
+        block = encode_packed(matrix, width) if packed else encode(matrix)
+    except BadRowError:
+        return None
+    return block if width == library.space.width and block.span.lowest >= 0 else None
+
+
+def _array_options(library: Table, matrix: Any) -> Options:
+    width = library.space.width
+    if library.declared_packed and matrix.shape[1] != width and matrix.dtype.kind in "iu":
+        return Options(kind="packed", width=width)
+    return Options()
+
+
 def _array_table(library: Table, given: Any) -> Table:
     options = Options()
     if library.declared_packed:
-        matrix, _ = as_matrix(given, NAME)
-        if matrix.shape[1] != library.space.width and matrix.dtype.kind in "iu":
-            options = Options(kind="packed", width=library.space.width)
+        options = _array_options(library, as_matrix(given, NAME)[0])
     return assemble([array_contents(given, options, NAME)], Device(), declared_packed=False)
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from sigsim.table.metadata import stack, take
+from sigsim.table.metadata import take
 from sigsim.table.partition import Partition
 from sigsim_kernels.block_set import BlockSet
 from sigsim_kernels.metrics import Scoring
@@ -43,5 +43,6 @@ class Group:
 
     def fetch(self, name: str, rows: np.ndarray) -> pa.Array:
         if name not in self._columns:
-            self._columns[name] = stack([part.metadata.select([name]) for part in self.parts])[0]
+            chunks = [chunk for part in self.parts for chunk in part.metadata[name].chunks]
+            self._columns[name] = pa.chunked_array(chunks, self.parts[0].metadata[name].type)
         return take(self._columns[name], rows)

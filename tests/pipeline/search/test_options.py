@@ -48,8 +48,10 @@ def test_a_bad_option_is_named(options, message):
     ],
 )
 def test_bad_queries_are_named(queries, message):
-    with pytest.raises(sigsim.InputError, match=message):
-        sigsim.from_array(ROWS, device="cpu").search(queries)
+    regular = isinstance(queries, list) and len({np.size(row) for row in queries}) == 1
+    for form in [queries, np.array(queries)] if regular else [queries]:
+        with pytest.raises(sigsim.InputError, match=message):
+            sigsim.from_array(ROWS, device="cpu").search(form)
 
 
 @pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_matrix])
