@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sigsim_kernels.block_set import Alike
-from sigsim_kernels.blocks import BitBlock, Block, CsrBlock, pack, packed_bytes
+from sigsim_kernels.blocks import BitBlock, Block, CsrBlock, packed_bytes
 from sigsim_kernels.errors import SumOverflowError
 from sigsim_kernels.metrics import Formula, Scoring
 
@@ -155,14 +155,17 @@ def _weighted(
 
 
 def _split_into_planes(terms: np.ndarray) -> np.ndarray:
-    count = max(1, int(terms.max()).bit_length())
-    masks = 1 << np.arange(count, dtype=terms.dtype)[:, None]
-    step = max(1, BATCH_CELLS // (count * terms.shape[1]))
+    """[entry, plane, word]"""
+    largest, (entries, width) = int(terms.max()), terms.shape
+    padded = np.zeros((entries, 1, 8 * packed_bytes(width)), np.min_scalar_type(largest))
+    padded[:, 0, :width] = terms
+    masks = 1 << np.arange(max(1, largest.bit_length()), dtype=padded.dtype)[:, None]
+    step = max(1, BATCH_CELLS // (len(masks) * width))
     packed = [
-        pack((terms[start : start + step, None] & masks).reshape(-1, terms.shape[1]))
-        for start in range(0, len(terms), step)
+        np.packbits((padded[start : start + step] & masks) != 0, axis=2, bitorder="little")
+        for start in range(0, entries, step)
     ]
-    return np.concatenate(packed).reshape(len(terms), count, -1)
+    return np.concatenate(packed).view(np.uint32)
 
 
 def _centre(values: np.ndarray, width: int, listed: int | None) -> np.ndarray:
