@@ -69,7 +69,7 @@ def search_in_batches(
         try:
             yield pa.table(search(library, queries.sliced(start, stop), selection, columns))
         except ResultTooLargeError:
-            if stop - start == 1:
+            if stop - start <= 1:
                 raise
             size = (stop - start) // 2
             continue
