@@ -16,7 +16,7 @@ from sigsim.inputs.options import Options, row_ranges
 from sigsim.inputs.pieces import DEFAULT_ID, Contents, Loaded, Piece
 from sigsim.runtime.devices import Device
 from sigsim.runtime.engine import compute
-from sigsim.table.metadata import arrow_table, is_cudf, require_distinct
+from sigsim.table.metadata import arrow_table, is_cudf, require_distinct, to_arrow
 from sigsim.table.partition import Origin
 from sigsim.table.sources import Needs, task
 from sigsim_kernels.errors import BadRowError
@@ -96,11 +96,13 @@ def _sample(frame: Any) -> pa.Table:
     if is_cudf(frame):
         return arrow_table(head, head.columns)
     # Python objects have no declared type, so all of a column has to be looked at.
-    typed = {
-        name: (frame if kind == "object" else head)[name] for name, kind in frame.dtypes.items()
-    }
-    columns = {name: arrow_table(typed, [name])[name] for name in typed}
-    return pa.table({name: values.take(np.arange(len(head))) for name, values in columns.items()})
+    rows = np.arange(len(head))
+    return pa.table(
+        {
+            name: to_arrow((frame if kind == "object" else head)[name], name).take(rows)
+            for name, kind in frame.dtypes.items()
+        }
+    )
 
 
 def _survey(frame: Any) -> tuple[int, pa.Table]:

@@ -65,7 +65,7 @@ def read_parquet(file: File, options: Options) -> Contents:
             raise (error if footer.num_rows else UnknownWidthError(error)) from None
     # cuDF reads variable-length bytes as text, has no float16, and fails on other index ranges.
     by_cudf = (
-        not {schema.field(n).type for n in layout.signature} & {pa.binary(), pa.large_binary()}
+        not set(layout.types) & {pa.binary(), pa.large_binary()}
         and layout.cell_dtype != np.float16
         and all(r.step == 1 and len(r) >= footer.num_rows for r in stored_ranges.values())
     )

@@ -47,10 +47,11 @@ class _Collected(NamedTuple):
 
 def prepare_queries(library: Table, given: Any, options: ScoringOptions) -> Queries:
     """`given` is a `Table`, or anything that `from_array` takes."""
-    if block := _plain_block(library, given):
+    plain = options.unweighted()
+    if block := _plain_block(library, given, plain):
         ids = pa.chunked_array([pa.array(np.arange(block.rows))])
         return Queries(block, ids, options.weighted(library.space, library.space))
-    collect = partial(_collect, options.unweighted())
+    collect = partial(_collect, plain)
     table = given if isinstance(given, Table) else _array_table(library, given)
     union = _union_space(library, table)
     if table is not given and union.names:
@@ -67,7 +68,7 @@ def prepare_queries(library: Table, given: Any, options: ScoringOptions) -> Quer
     return Queries(block, stack([part.ids for part in parts])[0], scoring)
 
 
-def _plain_block(library: Table, given: Any) -> Block | None:
+def _plain_block(library: Table, given: Any, scoring: Scoring) -> Block | None:
     """A shortcut for a faultless NumPy array, since a table would add a tenth to a fast search.
 
     Anything else gives None, and takes the route that words the errors.
@@ -77,12 +78,14 @@ def _plain_block(library: Table, given: Any) -> Block | None:
     matrix = np.atleast_2d(given)
     options = _array_options(library, matrix)
     packed = options.kind == "packed"
+    width = options.width_of(matrix.shape[1], matrix.dtype, NAME, packed=packed)
+    if width != library.space.width:
+        return None
     try:
-        width = options.width_of(matrix.shape[1], matrix.dtype, NAME, packed=packed)
         block = encode_packed(matrix, width) if packed else encode(matrix)
     except BadRowError:
         return None
-    return block if width == library.space.width and block.span.lowest >= 0 else None
+    return None if scoring.metric.min_based and block.span.lowest < 0 else block
 
 
 def _array_options(library: Table, matrix: Any) -> Options:
