@@ -3,10 +3,15 @@
 from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
 from numbers import Integral
+from typing import Any
 
 
 class SigsimError(Exception):
     """The request cannot be met as it stands; trying it again will not help."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Otherwise Dask cannot rebuild a worker's error whose class has two bases.
+        return type(self), self.args, self.__dict__
 
 
 class InputError(SigsimError, ValueError):
