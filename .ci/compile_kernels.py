@@ -11,18 +11,23 @@ from cuda.bindings import nvrtc
 from sigsim_kernels.cuda import programs
 
 ARCHITECTURES = ("sm_75", "sm_80", "sm_90", "sm_100")
-GENERAL = [
-    ("PACKED", "uint32", "int32", "float64"),
-    ("DENSE", "float32", "int32", "float64"),
-    ("CSR", "uint16", "int64", "int64"),
-]
+U8, U16, U64, I32, I64, F32, F64 = map(np.dtype, ("u1", "u2", "u8", "i4", "i8", "f4", "f8"))
 PROGRAMS = [
     programs.BIT_POPCOUNT,
     programs.KEEP_BEST,
     programs.LEAST_SHARED,
+    programs.SUMS_IN_ORDER,
+    programs.level_bits(U16, U64),
     *(programs.bit_planes(chunks, pairs) for chunks, pairs in ((8, 1), (71, 16))),
-    *(programs.bit_filter(c, programs.filter_query_tiles(c, 1000)) for c in (1, 8, 64)),
-    *(programs.general(layout, *map(np.dtype, dtypes)) for layout, *dtypes in GENERAL),
+    *(programs.bit_filter(c, programs.filter_query_tiles(c, 1000), None) for c in (1, 8, 64)),
+    programs.bit_filter(8, 4, (U8, U64)),
+    programs.dense_tiles(programs.tile_shape(1000), U8, in_bytes=True, weighted=False),
+    programs.dense_tiles(programs.tile_shape(50), F32, in_bytes=False, weighted=False),
+    programs.dense_tiles(programs.tile_shape(1), F64, in_bytes=False, weighted=True),
+    *(programs.sparse_rows(*types) for types in ((U8, U16, I32), (I64, U64, I64), (F32, U16, F64))),
+    programs.general("PACKED", np.dtype("u4"), U16, F64),
+    programs.general("DENSE", F32, U16, F64),
+    programs.general("CSR", U16, U64, I64),
 ]
 
 

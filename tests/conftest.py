@@ -1,6 +1,8 @@
 import os
 from pathlib import Path
 
+import dask
+import dask.dataframe as dd
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -28,14 +30,28 @@ def device(request):
     return request.param
 
 
-@pytest.fixture(scope="session")
-def molecules():
-    """Real fingerprints with RDKit's answers."""
+def real_data(name):
+    """Real signatures with a peer's answers."""
     default = Path(__file__).resolve().parents[2] / "shared" / "data"
-    folder = Path(os.environ.get("SIGSIM_TEST_DATA", default)) / "molecules"
+    folder = Path(os.environ.get("SIGSIM_TEST_DATA", default)) / name
     if not folder.is_dir():
         pytest.skip(f"the real data is not in {folder.parent}; set SIGSIM_TEST_DATA")
     return folder
+
+
+@pytest.fixture
+def molecules():
+    return real_data("molecules")
+
+
+@pytest.fixture
+def microbiome():
+    return real_data("microbiome")
+
+
+@pytest.fixture
+def sketches():
+    return real_data("sketches")
 
 
 @pytest.fixture
@@ -43,3 +59,20 @@ def cudf():
     module = pytest.importorskip("cudf", reason="needs cuDF")
     pytest.importorskip("dask_cudf", reason="needs Dask-cuDF")
     return module
+
+
+@pytest.fixture(
+    params=[
+        "pandas",
+        "dask",
+        *(pytest.param(name, marks=pytest.mark.gpu) for name in ("cudf", "dask_cudf")),
+    ]
+)
+def as_frame(request):
+    def convert(frame):
+        if "cudf" in request.param:
+            frame = request.getfixturevalue("cudf").from_pandas(frame)
+        with dask.config.set({"dataframe.convert-string": False}):
+            return dd.from_pandas(frame, 3, sort=False) if "dask" in request.param else frame
+
+    return convert

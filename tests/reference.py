@@ -87,6 +87,30 @@ def families_of_bits(rng, rows, width):
     return patterns[rng.integers(20, size=rows)] ^ flips
 
 
+def families_of_counts(rng, rows, width, entries=25, highest=4):
+    """The same for sparse counts."""
+    patterns = rng.integers(1, highest + 1, (20, width)) * (
+        rng.random((20, width)) < entries / width
+    )
+    counts = patterns[rng.integers(20, size=rows)].astype(np.min_scalar_type(highest + 4))
+    changes = rng.choice([0, 1, 8], rows)
+    changed = np.repeat(np.arange(rows), changes)
+    counts[changed, rng.integers(width, size=len(changed))] = rng.integers(0, 3, len(changed))
+    return counts
+
+
+def without_self(all_scores, k=None, threshold=None):
+    """The hits of `neighbors`, from a square matrix of scores."""
+    all_scores = all_scores.copy()
+    np.fill_diagonal(all_scores, -2)
+    return hits(all_scores, k, threshold)
+
+
+def as_dicts(counts, ids):
+    """Rows of counts as dicts by feature id, given the id of each column."""
+    return [{int(ids[column]): row[column].item() for column in row.nonzero()[0]} for row in counts]
+
+
 def write_fps(path, bits, ids=None, header=True):
     lines = ["#FPS1", f"#num_bits={bits.shape[1]}"] if header else []
     for row, packed in enumerate(np.packbits(bits, axis=1, bitorder="little")):

@@ -1,5 +1,6 @@
 """NumPy and CuPy arrays, handled alike."""
 
+from importlib import import_module
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -23,6 +24,11 @@ def module_of(array: Array) -> Any:
     return array_module(on_gpu(array))
 
 
+def backend(array: Array, name: str) -> Any:
+    """The module of cuda/ or cpu/ for the array. Numba is slow to load, and CuPy may be missing."""
+    return import_module(f"sigsim_kernels.{'cuda' if on_gpu(array) else 'cpu'}.{name}")
+
+
 def to_host(array: Array) -> np.ndarray:
     return array.get() if on_gpu(array) else array
 
@@ -42,7 +48,31 @@ def running_starts(lengths: Array) -> Array:
 def run_of_each(starts: Array, count: int) -> Array:
     """The run that each of `count` items lies in, given `running_starts`."""
     xp = module_of(starts)
+    if xp is np:
+        return np.repeat(np.arange(len(starts) - 1), np.diff(starts))
     return xp.searchsorted(starts, xp.arange(count), side="right") - 1
+
+
+def run_sums(values: Array, starts: Array) -> Array:
+    """The sum of each run of whole numbers, as int64."""
+    return module_of(starts).diff(running_starts(values)[starts])
+
+
+def is_nonzero(values: Array) -> Array:
+    """`values != 0`, for which CuPy's float32 arithmetic would take subnormals for zero."""
+    if values.dtype == np.float32 and on_gpu(values):
+        return module_of(values).ascontiguousarray(values).view(np.int32) << 1 != 0
+    return values != 0
+
+
+def converted(values: Array, dtype: np.typing.DTypeLike) -> Array:
+    """`astype`, keeping float32's subnormals on the GPU too."""
+    result = values.astype(dtype)
+    if values.dtype == np.float32 and result.dtype == np.float64 and on_gpu(values):
+        lost = is_nonzero(values) & (result == 0)
+        bits = values[lost].view(np.int32)
+        result[lost] = (bits & 0x7FFFFF) * module_of(bits).where(bits < 0, -(2.0**-149), 2.0**-149)
+    return result
 
 
 def first_true(mask: Array) -> int | None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sigsim_kernels.blocks import BitBlock, Block, ValueRange
+from sigsim_kernels.blocks import Block, ValueRange
 
 
 class Alike(NamedTuple):
@@ -14,10 +14,6 @@ class Alike(NamedTuple):
     span: ValueRange
     most_entries: int
 
-    @property
-    def packed(self) -> bool:
-        return isinstance(self.blocks[0], BitBlock)
-
 
 class BlockSet:
     """Rows are numbered through the blocks. Keep one, and a search skips all per-block work."""
@@ -27,7 +23,8 @@ class BlockSet:
         self.rows = 0
         for block in blocks:
             if block.rows:
-                kind = type(block), block.arrays[0].dtype, block.span.whole
+                arrays = tuple((array.dtype, array.shape[1:]) for array in block.arrays)
+                kind = type(block), arrays, block.span.whole
                 members.setdefault(kind, []).append((block, self.rows))
                 self.rows += block.rows
         self.kinds = [_alike(*zip(*numbered, strict=True)) for numbered in members.values()]

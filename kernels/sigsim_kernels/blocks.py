@@ -1,4 +1,4 @@
-"""The three layouts in which rows are scored: packed bits, dense values and CSR."""
+"""The layouts in which rows are scored: packed bits, dense values, CSR, and CSR with a filter."""
 
 from __future__ import annotations
 
@@ -8,9 +8,17 @@ from typing import ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
-from sigsim_kernels.arrays import Array, module_of, run_of_each, running_starts, to_device
+from sigsim_kernels.arrays import (
+    Array,
+    is_nonzero,
+    module_of,
+    run_of_each,
+    running_starts,
+    to_device,
+)
 
 CHUNK_BYTES = 16  # packed rows are padded to the width of one GPU load
+HASHED_WIDTH = 1 << 64  # of rows whose columns are any 64-bit numbers
 SLAB_CELLS = 1 << 26  # bounds temporaries; cupy.packbits also counts cells in 32 bits
 
 
@@ -45,6 +53,12 @@ class Csr(NamedTuple):
     def entry_rows(self) -> Array:
         return run_of_each(self.starts, len(self.values))
 
+    def row_of(self, entry: int) -> int:
+        return int((self.starts <= entry).sum()) - 1
+
+    def longest_row(self) -> int:
+        return int(module_of(self.starts).diff(self.starts).max()) if self.rows else 0
+
     def moved(self, *, gpu: bool) -> Csr:
         values, columns, starts = (to_device(array, gpu=gpu) for array in self[:3])
         return Csr(values, columns, starts, self.width)
@@ -60,6 +74,11 @@ def slabs(rows: int, width: int) -> Iterator[slice]:
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
 
 
+def column_type(bound: int) -> np.dtype:
+    """For columns below the bound. Unsigned, so mind that uint64 and int64 promote to float64."""
+    return np.promote_types(np.uint16, np.min_scalar_type(max(0, bound - 1)))
+
+
 def packed_bytes(width: int) -> int:
     return -(-width // (8 * CHUNK_BYTES)) * CHUNK_BYTES
 
@@ -72,7 +91,7 @@ def pack(matrix: Array) -> Array:
     packed = xp.empty((rows, row_bytes), np.uint8)
     for slab in slabs(rows, width):
         cells = xp.zeros((slab.stop - slab.start, 8 * row_bytes), bool)
-        cells[:, :width] = matrix[slab] != 0
+        cells[:, :width] = is_nonzero(matrix[slab])
         packed[slab] = xp.packbits(cells.ravel(), bitorder="little").reshape(-1, row_bytes)
     return packed.view(np.uint32)
 
@@ -96,12 +115,15 @@ class BitBlock:
     def from_words(cls, words: Array, width: int) -> BitBlock:
         xp = module_of(words)
         totals = xp.bitwise_count(words.view(np.uint64)).sum(axis=1, dtype=np.int32)
+        return cls.by_total(words, totals, width)
+
+    @classmethod
+    def by_total(cls, words: Array, totals: Array, width: int) -> BitBlock:
+        largest_total = int(totals.max()) if len(totals) else 0
         # NumPy sorts 16-bit keys in linear time.
-        keys = totals.astype(np.uint16) if width < 1 << 16 else totals
-        order = xp.argsort(keys, kind="stable").astype(np.int32)
-        totals = totals[order]
-        largest_total = int(totals[-1]) if len(totals) else 0
-        return cls(words.take(order, axis=0), totals, order, width, largest_total)
+        keys = totals.astype(np.uint16) if largest_total < 1 << 16 else totals
+        order = module_of(words).argsort(keys, kind="stable").astype(np.int32)
+        return cls(words.take(order, axis=0), totals[order], order, width, largest_total)
 
     @property
     def rows(self) -> int:
@@ -131,7 +153,8 @@ class BitBlock:
         xp = module_of(self.words)
         stored_at = xp.empty_like(self.order)
         stored_at[self.order] = xp.arange(self.rows, dtype=np.int32)
-        return self.from_words(self.words.take(stored_at[xp.asarray(rows)], axis=0), self.width)
+        taken = stored_at[xp.asarray(rows)]
+        return self.by_total(self.words.take(taken, axis=0), self.totals[taken], self.width)
 
     def to_dense(self) -> Array:
         cells = module_of(self.words).empty((self.rows, self.width), np.uint8)
@@ -144,7 +167,7 @@ class BitBlock:
         lengths = xp.empty_like(self.totals)
         lengths[self.order] = self.totals
         starts = running_starts(lengths)
-        columns = xp.empty(int(starts[-1]), np.int32)
+        columns = xp.empty(int(starts[-1]), column_type(self.width))
         for slab, bits in self._unpacked_slabs():
             entries = slice(int(starts[slab.start]), int(starts[slab.stop]))
             columns[entries] = xp.flatnonzero(bits.view(bool)) % self.width
@@ -194,9 +217,15 @@ class DenseBlock:
         return self.values
 
     def to_csr(self) -> Csr:
-        stored = self.values != 0
-        columns = (module_of(stored).flatnonzero(stored) % self.width).astype(np.int32)
-        return Csr(self.values[stored], columns, running_starts(stored.sum(axis=1)), self.width)
+        xp, parts = module_of(self.values), []
+        for slab in list(slabs(self.rows, self.width)) or [slice(0)]:
+            cells = self.values[slab]
+            places = xp.flatnonzero(is_nonzero(cells))
+            lengths = xp.diff(xp.searchsorted(places, xp.arange(len(cells) + 1) * self.width))
+            columns = (places % self.width).astype(column_type(self.width))
+            parts.append((cells.ravel()[places], columns, lengths))
+        values, columns, lengths = map(xp.concatenate, zip(*parts, strict=True))
+        return Csr(values, columns, running_starts(lengths), self.width)
 
     def describe(self) -> str:
         return f"dense {self.values.dtype}"
@@ -224,7 +253,7 @@ class CsrBlock:
         return replace(self, matrix=self.matrix.moved(gpu=gpu))
 
     def detached(self) -> CsrBlock:
-        values, columns, starts = map(_owned, self.arrays)
+        values, columns, starts = map(_owned, self.matrix[:3])
         return replace(self, matrix=Csr(values, columns, starts, self.width))
 
     def take(self, rows: Array) -> CsrBlock:
@@ -250,4 +279,40 @@ class CsrBlock:
         return f"CSR {self.matrix.values.dtype}"
 
 
+@dataclass(frozen=True, eq=False)
+class CountBlock(CsrBlock):
+    """Small counts, with bits that bound what two rows share. See levels.py."""
+
+    levels: BitBlock  # its totals are those of the counts
+
+    @property
+    def arrays(self) -> tuple[Array, ...]:
+        return *self.matrix[:3], *self.levels.arrays
+
+    def moved(self, *, gpu: bool) -> CountBlock:
+        return replace(self, matrix=self.matrix.moved(gpu=gpu), levels=self.levels.moved(gpu=gpu))
+
+    def take(self, rows: Array) -> CsrBlock:
+        return CountBlock(
+            super().take(rows).matrix, self.span, self.most_entries, self.levels.take(rows)
+        )
+
+    def describe(self) -> str:
+        return f"{super().describe()} with a {self.levels.width}-bit filter"
+
+
 Block: TypeAlias = BitBlock | DenseBlock | CsrBlock
+
+
+def subset(block: Block, rows: np.ndarray) -> Block:
+    """Rows in ascending order, to serve as queries: without a filter, and a view where possible."""
+    if isinstance(block, CountBlock):
+        block = CsrBlock(block.matrix, block.span, block.most_entries)
+    if len(rows) == block.rows:
+        return block
+    if isinstance(block, BitBlock) or not len(rows) or rows[-1] - rows[0] >= len(rows):
+        return block.take(rows)
+    start, stop = int(rows[0]), int(rows[-1]) + 1
+    if isinstance(block, DenseBlock):
+        return DenseBlock(block.values[start:stop], block.span)
+    return replace(block, matrix=block.matrix.sliced(start, stop))

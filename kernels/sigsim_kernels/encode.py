@@ -1,4 +1,4 @@
-"""Check a matrix's values and choose the block that holds it in the least memory."""
+"""Check a matrix's values and hold them, dense or sparse as given, in the narrowest types."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -13,6 +13,7 @@ from sigsim_kernels.blocks import (
     CsrBlock,
     DenseBlock,
     ValueRange,
+    column_type,
     pack,
     packed_bytes,
 )
@@ -52,12 +53,11 @@ def encode_packed(words: Array, width: int) -> BitBlock:
     return BitBlock.from_words(padded.view(np.uint32), width)
 
 
-def refuse_negative(block: Block) -> None:
+def refuse_negative(block: Block, objection: str) -> None:
     if isinstance(block, BitBlock) or block.span.lowest >= 0:
         return
     matrix = block.matrix if isinstance(block, CsrBlock) else block.values
-    reason = "is negative, which only the metrics cosine and pearson accept"
-    _refuse_first(matrix, lambda cells: cells < 0, reason)
+    _refuse_first(matrix, lambda cells: cells < 0, f"is negative, which {objection}")
 
 
 def concatenate(blocks: Sequence[Block]) -> Block:
@@ -107,13 +107,16 @@ def _encode_sparse(matrix: Csr, span: ValueRange) -> Block:
     ):
         row_words = packed_bytes(width) // 4
         words = xp.zeros(matrix.rows * row_words, np.uint32)
+        columns = columns.astype(np.int64)
         bits = values.astype(np.uint32) << (columns % 32).astype(np.uint32)
         xp.add.at(words, matrix.entry_rows() * row_words + columns // 32, bits)
         return BitBlock.from_words(words.reshape(matrix.rows, row_words), width)
-    columns = xp.ascontiguousarray(columns, dtype=np.int32 if width < 2**31 else np.int64)
+    bound = width if width <= 2**32 or not len(columns) else max(2**32, int(columns.max()) + 1)
+    columns = xp.ascontiguousarray(columns, dtype=column_type(bound))
     starts = xp.ascontiguousarray(starts, dtype=np.int64)
-    longest = int(xp.diff(starts).max()) if matrix.rows else 0
-    return CsrBlock(Csr(_narrowed(values, span), columns, starts, width), span, longest)
+    return CsrBlock(
+        Csr(_narrowed(values, span), columns, starts, width), span, matrix.longest_row()
+    )
 
 
 def _refuse_first(matrix: Array | Csr, is_bad: Callable[[Array], Array], reason: str) -> None:
@@ -122,7 +125,7 @@ def _refuse_first(matrix: Array | Csr, is_bad: Callable[[Array], Array], reason:
     if index is None:
         return
     if isinstance(matrix, Csr):
-        row, column = int((matrix.starts <= index).sum()) - 1, int(matrix.columns[index])
+        row, column = matrix.row_of(index), int(matrix.columns[index])
     else:
         row, column = divmod(index, matrix.shape[1])
     raise BadRowError(row, f"the value {values[index].item()} {reason}", column)

@@ -1,27 +1,15 @@
-"""Choose how a block is scored, and lay a batch of host queries out for that route."""
+"""Lay a batch of host queries out for the bit kernels or for the general path."""
 
-import math
-from enum import Enum
 from typing import NamedTuple
 
 import numpy as np
 
-from sigsim_kernels.block_set import Alike
+from sigsim_kernels.arrays import Array, converted, is_nonzero, module_of
 from sigsim_kernels.blocks import BitBlock, Block, CsrBlock, packed_bytes
-from sigsim_kernels.errors import SumOverflowError
 from sigsim_kernels.metrics import Formula, Scoring
 
 BATCH_CELLS = 1 << 24  # of the dense matrix that a batch of queries becomes
-LARGEST_SUM = 1e300
-MOST_PLANES = 32
 SMALLEST_EXPONENT = -1000  # keeps a row's scale, a power of two, finite
-
-
-class Route(Enum):
-    PLANES = "bit planes"
-    # The general path. Whole numbers below 2**53 sum exactly in float64 too, and faster.
-    FLOAT = "float64"
-    INTEGER = "int64"
 
 
 class QueryPlanes(NamedTuple):
@@ -42,40 +30,6 @@ class QueryColumns(NamedTuple):
     width: int
 
 
-def choose_route(targets: Alike, queries: Block, scoring: Scoring) -> Route:
-    metric = scoring.metric
-    target_span, query_span = (
-        BitBlock.span if metric.presence else side.span for side in (targets, queries)
-    )
-    weight_spans = scoring.target_weight_span, scoring.query_weight_span
-    target_top = max(1, target_span.magnitude) * max(1, weight_spans[0].highest)
-    query_top = max(1, query_span.magnitude) * max(1, weight_spans[1].highest)
-    top = max(target_top, query_top)
-    terms = max(targets.most_entries, queries.most_entries, 1)
-    if top * terms > LARGEST_SUM:
-        raise SumOverflowError(top)
-    for block, span in ((targets.blocks[0], targets.span), (queries, queries.span)):
-        rounded = block.arrays[0].dtype.kind in "iu" and span.magnitude > 2**53
-        if rounded and metric.formula == Formula.PEARSON:  # the spread could be rounded away
-            raise SumOverflowError(span.magnitude)
-    whole = all(span.whole for span in (target_span, query_span, *weight_spans))
-    largest_sum = terms * (top if metric.min_based else top * top)
-    if not whole or metric.formula == Formula.PEARSON or largest_sum >= 2**63:
-        return Route.FLOAT
-    largest_term = target_top if metric.min_based else target_top * top
-    if targets.packed and query_span.lowest >= 0 and largest_term < 2**MOST_PLANES:
-        return Route.PLANES
-    return Route.FLOAT if largest_sum < 2**53 else Route.INTEGER
-
-
-def largest_batch(queries: Block) -> int:
-    """How many queries may be laid out at once."""
-    dense = BATCH_CELLS // queries.width
-    if isinstance(queries, CsrBlock):
-        return max(1, dense, math.isqrt(BATCH_CELLS // max(1, queries.most_entries)))
-    return max(1, dense)
-
-
 def query_planes(queries: Block, scoring: Scoring, width: int) -> QueryPlanes:
     """For a packed block of the given width, which the queries' own may exceed."""
     if isinstance(queries, BitBlock):
@@ -88,7 +42,7 @@ def query_planes(queries: Block, scoring: Scoring, width: int) -> QueryPlanes:
     for start in range(0, queries.rows, step):
         rows = np.arange(start, min(start + step, queries.rows))
         some = queries if len(rows) == queries.rows else queries.take(rows)
-        values = _weighted(some.to_dense(), scoring.query_weights, scoring, np.int64)
+        values = weighted(some.to_dense(), scoring.query_weights, scoring, np.int64)
         if scoring.metric.min_based:
             terms[1 + rows], totals[rows] = np.minimum(values[:, :width], weights), values.sum(1)
         else:
@@ -116,20 +70,19 @@ def _masked_planes(queries: BitBlock, scoring: Scoring, width: int) -> QueryPlan
     return QueryPlanes(masked, totals.astype(np.float64))
 
 
-def query_columns(queries: Block, scoring: Scoring, route: Route) -> QueryColumns:
-    dtype = np.dtype(route.value)
+def query_columns(queries: Block, scoring: Scoring, dtype: np.dtype) -> QueryColumns:
     weights, features = scoring.query_weights, None
     if isinstance(queries, CsrBlock) and queries.rows * queries.width > BATCH_CELLS:
-        features, slots = np.unique(queries.matrix.columns.astype(np.int64), return_inverse=True)
+        features, slots = np.unique(queries.matrix.columns.astype(np.uint64), return_inverse=True)
         values = np.zeros((queries.rows, len(features) + 1), queries.matrix.values.dtype)
         values[queries.matrix.entry_rows(), slots] = queries.matrix.values
         weights = None if weights is None else np.append(weights[features], 0)
     else:
         values = queries.to_dense()
-    values = _weighted(values, weights, scoring, dtype)
+    values = weighted(values, weights, scoring, dtype)
 
     metric = scoring.metric
-    if not metric.min_based and route is Route.FLOAT:
+    if not metric.min_based and dtype == np.float64:
         exponents = np.frexp(np.abs(values).max(axis=1, keepdims=True))[1]
         values = np.ldexp(values, -np.maximum(exponents, SMALLEST_EXPONENT))
     if metric.formula == Formula.PEARSON:
@@ -143,15 +96,16 @@ def query_columns(queries: Block, scoring: Scoring, route: Route) -> QueryColumn
         features,
         totals.astype(np.float64),
         None if target_weights is None else target_weights.astype(dtype),
-        queries.width,
+        min(queries.width, 2**63 - 1),  # only Pearson reads it, and never of hashed rows
     )
 
 
-def _weighted(
-    values: np.ndarray, weights: np.ndarray | None, scoring: Scoring, dtype: np.typing.DTypeLike
-) -> np.ndarray:
-    values = (values != 0 if scoring.metric.presence else values).astype(dtype)
-    return values if weights is None else values * weights.astype(dtype)
+def weighted(
+    values: Array, weights: Array | None, scoring: Scoring, dtype: np.typing.DTypeLike
+) -> Array:
+    """A new array, on the values' device."""
+    values = converted(is_nonzero(values) if scoring.metric.presence else values, dtype)
+    return values if weights is None else values * module_of(values).asarray(weights.astype(dtype))
 
 
 def _split_into_planes(terms: np.ndarray) -> np.ndarray:

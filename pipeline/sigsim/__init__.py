@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from sigsim.constructors import from_array, from_frame, read
     from sigsim.runtime.cluster import connect
     from sigsim.signatures import Signatures
+    from sigsim.sparse import to_sparse_dask_array
 
 __version__ = "0.1.0"
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "from_array",
     "from_frame",
     "read",
+    "to_sparse_dask_array",
 ]
 
 # Loaded on first use, so that `sigsim --help` does not wait for Dask.
@@ -33,6 +35,7 @@ _HOMES = {
     "from_array": "constructors",
     "from_frame": "constructors",
     "read": "constructors",
+    "to_sparse_dask_array": "sparse",
 }
 
 

@@ -19,6 +19,7 @@ def read(
     *,
     signature: str | Iterable[str] | None = None,
     id: str | None = None,
+    counts: str | None = None,
     kind: str | None = None,
     width: int | None = None,
     device: str = "auto",
@@ -29,7 +30,7 @@ def read(
 
     `storage_options` go to fsspec. The other options are those of `from_frame`.
     """
-    options = Options(column_names(signature), id, kind, width, partition_rows)
+    options = Options(column_names(signature), id, kind, width, partition_rows, counts)
     files = find_files(path, FORMATS, storage_options)
     return Signatures(read_files(files, options, resolve_device(device)))
 
@@ -39,6 +40,7 @@ def from_frame(
     *,
     signature: str | Iterable[str] | None = None,
     id: str | None = None,
+    counts: str | None = None,
     kind: str | None = None,
     width: int | None = None,
     device: str = "auto",
@@ -49,13 +51,18 @@ def from_frame(
     signature: one column of lists or bytes, or many of numbers. By default, the only list or
         bytes column.
     id: the id column. By default the column "id", or else each row's position.
-    kind: "dense" (a value a feature) or "packed" (bits, least significant first).
-    width: the number of features, where packed bits do not fill their last word.
+    counts: for hashed features, a column of lists with the count of each; by default all are 1.
+    kind: "dense" (a value a feature), "packed" (bits, least significant first) or "hashed"
+        (64-bit feature ids, in any order; repeats add).
+    width: the number of features, where packed bits do not fill their last word, or where hashed
+        ids are known to lie below it.
     device: "auto", "cpu" or "gpu".
     partition_rows: the most rows in a partition. A Dask frame keeps its own partitions.
     """
-    id_column = None if id is None else str(id)
-    options = Options(column_names(signature), id_column, kind, width, partition_rows)
+    id_column, counts_column = (None if name is None else str(name) for name in (id, counts))
+    options = Options(
+        column_names(signature), id_column, kind, width, partition_rows, counts_column
+    )
     resolved = resolve_device(device)
     contents = frame_contents(frame, options)
     return Signatures(assemble([contents], resolved, declared_packed=kind == "packed"))
@@ -73,6 +80,7 @@ def from_array(
 ) -> Signatures:
     """Take signatures from the rows of a NumPy, CuPy, SciPy or cupyx matrix, or a Dask array.
 
+    Hashed rows may also be lists or sets of feature ids, or dicts of counts by feature id.
     `ids` has a value for each row, and `metadata` (a frame or a dict of columns) a row for each.
     The matrix is not copied, so leave it unchanged. The other options are those of `from_frame`.
     """

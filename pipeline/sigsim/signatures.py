@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from sigsim.search.hits import search
+from sigsim.search.alignment import prepare_queries
 from sigsim.search.options import ScoringOptions, make_selection
-from sigsim.search.queries import Queries, prepare_queries
-from sigsim.table.metadata import to_pandas
+from sigsim.search.plan import ITSELF, plan_search
 from sigsim.table.table import Table
 
 # Dask's arrays and frames are imported by the methods that return them: a search needs neither.
@@ -31,7 +30,7 @@ class Signatures:
 
     @property
     def width(self) -> int:
-        """The number of features."""
+        """The number of features: 2**64 where they are hashed ids."""
         return self._table.space.width
 
     @property
@@ -61,6 +60,10 @@ class Signatures:
         """The rows whose id and metadata satisfy, say, "mw < 500 and source in ('a', 'b')"."""
         return Signatures(self._table.where(expression))
 
+    def normalize(self) -> Signatures:
+        """Each row over its total. Queries against the result are normalized too."""
+        return Signatures(self._table.normalize())
+
     def persist(self) -> Signatures:
         """Read and encode the table now, and keep it in the memory of the workers."""
         return Signatures(self._table.persist())
@@ -77,7 +80,10 @@ class Signatures:
         weights: Any = None,
         query_weights: Any = None,
         columns: str | Iterable[str] | None = None,
-    ) -> pd.DataFrame:
+        query_columns: str | Iterable[str] | None = None,
+        rows: bool = False,
+        compute: bool = True,
+    ) -> pd.DataFrame | dd.DataFrame:
         """The rows most similar to each query: `query_id, target_id, score, rank`, then `columns`.
 
         queries: a `Signatures`, or anything that `from_array` takes, one vector included.
@@ -87,12 +93,57 @@ class Signatures:
             containment, cosine or pearson.
         weights: a factor for each feature, on both sides. `query_weights` replaces them on the
             query's side.
+        columns, query_columns: metadata to add, of the targets and of the queries.
+        rows: add `query_row` and `target_row`, the row numbers of `score` and `to_dask_array`.
+        compute: if False, return a lazy Dask or Dask-cuDF frame, which need not fit in memory.
         """
-        selection, wanted = make_selection(k, threshold), self._table.checked_columns(columns)
-        prepared = self._queries(
-            queries, ScoringOptions(metric, alpha, beta, weights, query_weights)
+        options = ScoringOptions(metric, alpha, beta, weights, query_weights)
+        selection, given = make_selection(k, threshold), _unwrapped(queries)
+        plan = plan_search(
+            self._table, given, selection, options, columns, query_columns, rows=rows
         )
-        return to_pandas(search(self._table, prepared, selection, wanted))
+        return plan.frame() if compute else plan.lazy_frame()
+
+    def neighbors(
+        self,
+        *,
+        k: int | None = None,
+        threshold: float | None = None,
+        metric: str = "ruzicka",
+        alpha: float | None = None,
+        beta: float | None = None,
+        weights: Any = None,
+        query_weights: Any = None,
+        columns: str | Iterable[str] | None = None,
+        query_columns: str | Iterable[str] | None = None,
+        rows: bool = False,
+        compute: bool = True,
+    ) -> pd.DataFrame | dd.DataFrame:
+        """`search` with every row as a query. A row is not its own hit, but its duplicates are."""
+        options = ScoringOptions(metric, alpha, beta, weights, query_weights)
+        selection = make_selection(k, threshold)
+        plan = plan_search(
+            self._table, ITSELF, selection, options, columns, query_columns, rows=rows
+        )
+        return plan.frame() if compute else plan.lazy_frame()
+
+    def distances(
+        self,
+        *,
+        metric: str = "ruzicka",
+        alpha: float | None = None,
+        beta: float | None = None,
+        weights: Any = None,
+        query_weights: Any = None,
+    ) -> pd.DataFrame:
+        """1 - score for every pair, labelled by id: a row for each query, a column for each target.
+
+        The options are `search`'s, and `metric` may also be "braycurtis".
+        """
+        from sigsim.search.scores import distance_frame
+
+        options = ScoringOptions(metric, alpha, beta, weights, query_weights)
+        return distance_frame(self._table, options)
 
     def score(
         self,
@@ -107,10 +158,8 @@ class Signatures:
         """Every score, rows by queries, with blocks on the device. The options are `search`'s."""
         from sigsim.search.scores import score_array
 
-        prepared = self._queries(
-            queries, ScoringOptions(metric, alpha, beta, weights, query_weights)
-        )
-        return score_array(self._table, prepared)
+        options = ScoringOptions(metric, alpha, beta, weights, query_weights)
+        return score_array(self._table, prepare_queries(self._table, _unwrapped(queries), options))
 
     def join(
         self,
@@ -143,6 +192,6 @@ class Signatures:
 
         return column_array(self._table, name)
 
-    def _queries(self, given: Any, options: ScoringOptions) -> Queries:
-        given = given._table if isinstance(given, Signatures) else given
-        return prepare_queries(self._table, given, options)
+
+def _unwrapped(queries: Any) -> Any:
+    return queries._table if isinstance(queries, Signatures) else queries

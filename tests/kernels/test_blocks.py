@@ -2,11 +2,13 @@ import numpy as np
 import pytest
 import scipy.sparse
 
-from reference import on_host
+from reference import families_of_counts, on_host
 from sigsim_kernels.arrays import to_device
-from sigsim_kernels.blocks import Csr
+from sigsim_kernels.blocks import Csr, subset
 from sigsim_kernels.encode import concatenate, encode, encode_packed
 from sigsim_kernels.errors import BadRowError
+from sigsim_kernels.layouts import fastest_layout
+from sigsim_kernels.levels import level_bits, losses
 
 
 def as_csr(matrix):
@@ -43,8 +45,51 @@ def test_a_block_takes_the_smallest_encoding_and_keeps_its_values(values, sparse
     np.testing.assert_array_equal(on_host(block.take(rows).to_dense()), matrix[rows])
     assert block.take(rows[:0]).rows == 0
     values, columns, starts, _ = block.to_csr().moved(gpu=False)
-    rebuilt = scipy.sparse.csr_matrix((values, columns, starts), matrix.shape)
+    rebuilt = scipy.sparse.csr_matrix((values, columns.astype(int), starts), matrix.shape)
     np.testing.assert_array_equal(rebuilt.toarray(), matrix)
+
+
+@pytest.mark.parametrize(
+    ("width", "share", "highest", "sparse", "layout"),
+    [
+        (1024, 0.04, 2, False, "CSR uint8 with a 1024-bit filter"),
+        (1024, 0.08, 2, True, "CSR uint8 with a 2048-bit filter"),
+        (100_000, 0.0002, 1, True, "CSR uint8 with a 512-bit filter"),
+        (1024, 0.04, 1, False, "bits"),
+        (8, 0.5, 2, False, "dense uint8"),
+        (1024, 1, 255, False, "dense uint8"),
+        (1024, 0.9, 1000, True, "dense uint16"),
+        (1024, 0.04, 1000, False, "CSR uint16"),
+        (100_000, 0.02, 2, True, "CSR uint8"),
+        (1024, 0.04, 0.5, False, "CSR float64"),
+        (1024, 0.3, 0.5, True, "CSR float64"),
+        (1024, 0.3, 0.5, False, "dense float64"),
+    ],
+)
+def test_a_block_picks_its_layout_from_its_data(width, share, highest, sparse, layout, device):
+    rng = np.random.default_rng(0)
+    values = highest if highest <= 1 else rng.integers(1, highest + 1, (40, width))
+    matrix = values * (rng.random((40, width)) < share)
+    block = fastest_layout(block_of(matrix, sparse, device))
+    assert block.describe() == layout
+    for rows in (np.arange(40), np.array([3, 4, 5]), np.array([0, 39]), np.arange(0)):
+        np.testing.assert_array_equal(on_host(block.take(rows).to_dense()), matrix[rows])
+        np.testing.assert_array_equal(on_host(subset(block, rows).to_dense()), matrix[rows])
+
+
+@pytest.mark.parametrize("width", [512, 2048])
+def test_level_bits_bound_what_rows_share_and_are_alike_on_both_devices(width, device):
+    counts = families_of_counts(np.random.default_rng(0), 60, 300, 40, 9).astype(np.uint32)
+    counts[:2, 0] = 70_000, 3000
+    matrix = block_of(counts, True, device).to_csr()
+    levels = level_bits(matrix, width)
+    lost = on_host(losses(levels))[np.argsort(on_host(levels.order))]
+    bits = on_host(levels.to_dense()).astype(int)
+    shared = np.minimum(counts[:, None], counts).sum(axis=2)
+    slack = bits @ bits.T + np.minimum(lost[:, None], lost) - shared
+    assert slack.min() == 0
+    assert np.median(slack) < 2 * np.median(counts.sum(axis=1)) ** 2 / width
+    np.testing.assert_array_equal(level_bits(matrix.moved(gpu=False), width).to_dense(), bits)
 
 
 def test_very_sparse_ones_stay_sparse(device):

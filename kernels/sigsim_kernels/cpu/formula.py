@@ -9,7 +9,7 @@ from sigsim_kernels.metrics import Formula
 
 
 @njit(inline="always", error_model="numpy")
-def _score(
+def score_of(
     formula: int, alpha: float, beta: float, shared: float, query: float, target: float
 ) -> float:
     numerator = shared
@@ -42,4 +42,4 @@ def apply_formula(
         target = target_totals[row]
         for query in range(sums.shape[1]):
             shared = sums[row, query]
-            sums[row, query] = _score(formula, alpha, beta, shared, query_totals[query], target)
+            sums[row, query] = score_of(formula, alpha, beta, shared, query_totals[query], target)

@@ -15,7 +15,7 @@ from sigsim_kernels.queries import SMALLEST_EXPONENT
 @njit(nogil=True, cache=True)
 def bit_entries(words: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The columns of the set bits, and where each row's begin."""
-    columns, starts = np.empty(count, np.int64), np.zeros(len(words) + 1, np.int64)
+    columns, starts = np.empty(count, np.uint64), np.zeros(len(words) + 1, np.int64)
     entry, one = 0, np.uint64(1)
     for row in range(len(words)):
         for word in range(words.shape[1]):

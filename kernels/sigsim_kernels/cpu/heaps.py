@@ -1,23 +1,27 @@
 """Each query's best rows so far, as a heap with the worst of them on top."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numba import njit
 
 from sigsim_kernels.hits import Hits
 
 
-class Heaps:
-    def __init__(self, queries: int, k: int, threshold: float) -> None:
-        self._scores, self._rows = np.empty((queries, k)), np.empty((queries, k), np.int64)
-        self._sizes = np.zeros(queries, np.int64)
-        self._floors = np.full(queries, threshold)
+class Heaps(NamedTuple):
+    scores: np.ndarray  # [query, k]
+    rows: np.ndarray
+    sizes: np.ndarray
+    floors: np.ndarray  # the least score that can still enter
 
-    def offer(self, tile: np.ndarray, rows: np.ndarray) -> None:
-        _offer(tile, rows, self._scores, self._rows, self._sizes, self._floors)
+    @staticmethod
+    def empty(queries: int, k: int, threshold: float) -> "Heaps":
+        scores, rows = np.empty((queries, k)), np.empty((queries, k), np.int64)
+        return Heaps(scores, rows, np.zeros(queries, np.int64), np.full(queries, threshold))
 
     def hits(self) -> Hits:
-        held = np.nonzero(np.arange(self._sizes.max()) < self._sizes[:, None])
-        return Hits(held[0], self._rows[held], self._scores[held])
+        held = np.nonzero(np.arange(self.sizes.max()) < self.sizes[:, None])
+        return Hits(held[0], self.rows[held], self.scores[held])
 
 
 @njit
@@ -50,25 +54,33 @@ def _replace_worst(scores: np.ndarray, rows: np.ndarray, score: float, row: int)
     scores[at], rows[at] = score, row
 
 
+@njit(inline="always")
+def would_keep(heaps: Heaps, query: int, score: float, row: int) -> bool:
+    if score < heaps.floors[query]:
+        return False
+    full = heaps.sizes[query] == heaps.scores.shape[1]
+    return not full or _worse(heaps.scores[query, 0], heaps.rows[query, 0], score, row)
+
+
+@njit
+def keep(heaps: Heaps, query: int, score: float, row: int) -> None:
+    """Add a row of which `would_keep` is true."""
+    scores, rows = heaps.scores[query], heaps.rows[query]
+    if heaps.sizes[query] < len(scores):
+        _push(scores, rows, heaps.sizes[query], score, row)
+        heaps.sizes[query] += 1
+    else:
+        _replace_worst(scores, rows, score, row)
+    if heaps.sizes[query] == len(scores):
+        heaps.floors[query] = scores[0]
+
+
 @njit(nogil=True, cache=True)
-def _offer(
-    tile: np.ndarray,
-    tile_rows: np.ndarray,
-    scores: np.ndarray,
-    rows: np.ndarray,
-    sizes: np.ndarray,
-    floors: np.ndarray,
-) -> None:
-    k = scores.shape[1]
+def offer(heaps: Heaps, tile: np.ndarray, rows: np.ndarray) -> None:
+    """`tile` holds scores, rows by queries."""
+    floors = heaps.floors
     for line in range(tile.shape[0]):
         for query in range(tile.shape[1]):
-            score, row = tile[line, query], tile_rows[line]
-            if score < floors[query]:
-                continue
-            if sizes[query] < k:
-                _push(scores[query], rows[query], sizes[query], score, row)
-                sizes[query] += 1
-            elif _worse(scores[query, 0], rows[query, 0], score, row):
-                _replace_worst(scores[query], rows[query], score, row)
-            if sizes[query] == k:
-                floors[query] = scores[query, 0]
+            score = tile[line, query]
+            if score >= floors[query] and would_keep(heaps, query, score, rows[line]):
+                keep(heaps, query, score, rows[line])

@@ -10,19 +10,22 @@ import numba
 import numpy as np
 
 from sigsim_kernels.block_set import BlockSet
-from sigsim_kernels.blocks import Block
+from sigsim_kernels.blocks import Block, subset
 from sigsim_kernels.cpu.heaps import Heaps
-from sigsim_kernels.cpu.tiles import Tile, TileScorer
+from sigsim_kernels.cpu.tiles import SCORERS, Scorer, Tile
 from sigsim_kernels.hits import Hits, Selection
 from sigsim_kernels.metrics import Scoring
-from sigsim_kernels.queries import Route, choose_route, largest_batch
+from sigsim_kernels.routes import Kernel, Route, choose_route, largest_batch
 
 BATCH_QUERIES = 128
 TILE_PAIRS = 1 << 17
+FILTERED_TILE_PAIRS = 1 << 19  # no scores are stored
 TILE_ENTRIES = 1 << 19
 HEAP_ENTRIES = 1 << 24
+SCATTERING_STEP = (5**0.5 - 1) / 2
 
 Result = TypeVar("Result")
+Share = Sequence[tuple[Scorer, Tile]]
 
 
 def find_hits(blocks: BlockSet, queries: Block, scoring: Scoring, selection: Selection) -> Hits:
@@ -34,70 +37,81 @@ def find_hits(blocks: BlockSet, queries: Block, scoring: Scoring, selection: Sel
         counts.append(hits)
         selection.require_room(sum(counts))
 
-    def passing(scorer: TileScorer, tiles: Sequence[Tile], numbers: np.ndarray) -> list[Hits]:
-        found = []
-        for tile in tiles:
-            scores = scorer.scores(tile)
-            lines, columns = np.divmod(np.flatnonzero(scores >= threshold), len(numbers))
-            if len(lines):
-                count(len(lines))
-                rows = tile.row_numbers()[lines]
-                found.append(Hits(numbers[columns], rows, scores[lines, columns]))
+    def passing(share: Share, numbers: np.ndarray) -> list[Hits]:
+        found, longest = [], max(tile.stop - tile.start for _, tile in share)
+        heaps = Heaps.empty(len(numbers), longest + 1, threshold)  # never full, so all are kept
+        for scorer, tile in share:
+            scorer.offer(tile, heaps)
+            if heaps.sizes.any():
+                hits, heaps.sizes[:] = heaps.hits(), 0
+                count(len(hits.row))
+                found.append(hits._replace(query=numbers[hits.query]))
         return found
 
-    def best(scorer: TileScorer, tiles: Sequence[Tile], numbers: np.ndarray) -> list[Hits]:
+    def best(share: Share, numbers: np.ndarray) -> list[Hits]:
         assert k is not None
-        heaps = Heaps(len(numbers), k, threshold)
-        for tile in tiles:
-            heaps.offer(scorer.scores(tile), tile.row_numbers())
-        hits = heaps.hits()
-        if tiles[0].first_row + tiles[0].start == 0:  # other shares compete for the same places
+        heaps = Heaps.empty(len(numbers), k, threshold)
+        for scorer, tile in share:
+            scorer.offer(tile, heaps)
+        hits, (_, first) = heaps.hits(), share[0]
+        if first.first_row + first.start == 0:  # other shares compete for the same places
             count(len(hits.row))
         return [hits._replace(query=numbers[hits.query])]
 
-    shares = _run(passing if k is None else best, blocks, queries, scoring, batch)
+    shares = _run(passing if k is None else best, blocks, queries, scoring, batch, searching=True)
     hits = Hits.concatenate([part for share in shares for part in share])
     return hits.take(hits.ranking(k))
 
 
 def fill_scores(scores: np.ndarray, blocks: BlockSet, queries: Block, scoring: Scoring) -> None:
-    def fill(scorer: TileScorer, tiles: Sequence[Tile], numbers: np.ndarray) -> None:
-        for tile in tiles:
+    def fill(share: Share, numbers: np.ndarray) -> None:
+        for scorer, tile in share:
             scores[tile.row_numbers(), numbers[0] : numbers[-1] + 1] = scorer.scores(tile)
 
-    _run(fill, blocks, queries, scoring, BATCH_QUERIES)
+    _run(fill, blocks, queries, scoring, BATCH_QUERIES, searching=False)
 
 
 def _run(
-    job: Callable[[TileScorer, Sequence[Tile], np.ndarray], Result],
+    job: Callable[[Share, np.ndarray], Result],
     blocks: BlockSet,
     queries: Block,
     scoring: Scoring,
     batch: int,
+    *,
+    searching: bool,
 ) -> list[Result]:
-    batch = min(batch, largest_batch(queries), queries.rows)
-    tiles, firsts = _tiles(blocks, queries, scoring, batch), range(0, queries.rows, batch)
+    kinds = blocks.kinds
+    routes = [choose_route(kind, queries, scoring, searching=searching) for kind in kinds]
+    for kind, route in zip(kinds, routes, strict=True):
+        batch = min(batch, queries.rows, largest_batch(kind, queries, route.kernel))
+    tiles, firsts = _tiles(blocks, routes, batch), range(0, queries.rows, batch)
     shares = min(len(tiles), -(-_threads() // len(firsts)))
 
     def run_share(place: tuple[int, int]) -> Result:
         first, share = place
         numbers = np.arange(first, min(first + batch, queries.rows))
-        return job(TileScorer(queries.take(numbers), scoring), tiles[share::shares], numbers)
+        some = subset(queries, numbers)
+        scorers = [
+            SCORERS[route.kernel](route, kind.blocks[0], some, scoring)
+            for kind, route in zip(kinds, routes, strict=True)
+        ]
+        return job([(scorers[tile.kind], tile) for tile in tiles[share::shares]], numbers)
 
     places = [(first, share) for first in firsts for share in range(shares)]
     return list(_pool(os.getpid()).map(run_share, places))
 
 
-def _tiles(blocks: BlockSet, queries: Block, scoring: Scoring, batch: int) -> list[Tile]:
+def _tiles(blocks: BlockSet, routes: Sequence[Route], batch: int) -> list[Tile]:
+    """In scattered order: going through rows of rising totals, a top k would keep changing."""
     tiles = []
-    for kind in blocks.kinds:
-        step = TILE_PAIRS // batch
-        if choose_route(kind, queries, scoring) is not Route.PLANES:  # its entries are listed
+    for number, (kind, route) in enumerate(zip(blocks.kinds, routes, strict=True)):
+        step = (FILTERED_TILE_PAIRS if route.kernel is Kernel.FILTER else TILE_PAIRS) // batch
+        if route.kernel not in (Kernel.FILTER, Kernel.PLANES):  # its entries are listed
             step = max(1, min(step, TILE_ENTRIES // max(1, kind.most_entries)))
         for block, first_row in zip(kind.blocks, kind.first_rows, strict=True):
             for start in range(0, block.rows, step):
-                tiles.append(Tile(kind, block, first_row, start, min(start + step, block.rows)))
-    return tiles
+                tiles.append(Tile(number, block, first_row, start, min(start + step, block.rows)))
+    return [tiles[place] for place in np.argsort(np.arange(len(tiles)) * SCATTERING_STEP % 1)]
 
 
 def _threads() -> int:

@@ -1,29 +1,24 @@
-"""Score a bounded run of a block's stored rows against a batch of queries."""
+"""Score a bounded run of a block's stored rows against a batch of queries: a class a kernel."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from sigsim_kernels.arrays import running_starts
-from sigsim_kernels.block_set import Alike
-from sigsim_kernels.blocks import BitBlock, Block, Csr, DenseBlock
-from sigsim_kernels.cpu import bits, general
+from sigsim_kernels.blocks import BitBlock, Block, CountBlock, Csr, DenseBlock
+from sigsim_kernels.cpu import bits, general, sums
+from sigsim_kernels.cpu.bit_filter import VECTOR_QUERIES, QueryBits, filter_rows
 from sigsim_kernels.cpu.formula import apply_formula
+from sigsim_kernels.cpu.heaps import Heaps, offer
+from sigsim_kernels.levels import level_bits, losses, query_counts
 from sigsim_kernels.metrics import Formula, Scoring
-from sigsim_kernels.queries import (
-    QueryColumns,
-    QueryPlanes,
-    Route,
-    choose_route,
-    query_columns,
-    query_planes,
-)
-
-VECTOR_QUERIES = 16  # from here, looping over the queries innermost is faster
+from sigsim_kernels.postings import query_postings
+from sigsim_kernels.queries import query_columns, query_planes
+from sigsim_kernels.routes import Kernel, Route
 
 
 class Tile(NamedTuple):
-    kind: Alike
+    kind: int  # its place in `BlockSet.kinds`
     block: Block
     first_row: int  # of the block
     start: int
@@ -35,78 +30,146 @@ class Tile(NamedTuple):
         return np.arange(self.start, self.stop) + self.first_row
 
 
-class TileScorer:
-    """A batch of queries, laid out once for each route that a tile asks for."""
+class Scorer:
+    """A batch of queries, laid out for blocks like `model`."""
 
-    def __init__(self, queries: Block, scoring: Scoring) -> None:
-        self._queries, self._scoring = queries, scoring
-        self._layouts: dict[Route, QueryPlanes | QueryColumns] = {}
+    _totals: np.ndarray
+
+    def __init__(self, route: Route, model: Block, queries: Block, scoring: Scoring) -> None:
+        self._scoring = scoring
+        self._formula = int(scoring.metric.formula), float(scoring.alpha), float(scoring.beta)
+        self._lay_out(route, model, queries)
+
+    def offer(self, tile: Tile, heaps: Heaps) -> None:
+        offer(heaps, self.scores(tile), tile.row_numbers())
 
     def scores(self, tile: Tile) -> np.ndarray:
         """[row, query], with the rows in the order of `tile.row_numbers()`."""
-        scoring, layout = self._scoring, self._layout(tile)
-        if isinstance(layout, QueryPlanes):
-            sums, totals = _plane_sums(tile, layout, scoring)
+        shared, totals = self._sums(tile)
+        apply_formula(shared, self._totals, totals, *self._formula)
+        return shared
+
+    def _lay_out(self, route: Route, model: Block, queries: Block) -> None:
+        raise NotImplementedError
+
+    def _sums(self, tile: Tile) -> tuple[np.ndarray, np.ndarray]:
+        """What each row shares with each query, and the rows' totals."""
+        raise NotImplementedError
+
+
+class BitFilter(Scorer):
+    def _lay_out(self, route: Route, model: Block, queries: Block) -> None:
+        lost = np.zeros(queries.rows, np.int64)
+        if isinstance(model, CountBlock):
+            self._counts = query_counts(queries.to_csr())
+            levels, totals = level_bits(self._counts, model.levels.width), np.empty(queries.rows)
+            words = levels.words_in_row_order()
+            totals[levels.order], lost[levels.order] = levels.totals, losses(levels)
         else:
-            sums, totals = _general_sums(tile, layout, scoring)
-        formula = int(scoring.metric.formula)
-        apply_formula(sums, layout.totals, totals, formula, scoring.alpha, scoring.beta)
-        return sums
+            planes, totals = query_planes(queries, self._scoring, model.width)
+            words = np.ascontiguousarray(planes[1:, 0])
+        words = words.view(np.uint64)
+        self._bits = QueryBits(words, words.T.copy(), totals, lost)
 
-    def _layout(self, tile: Tile) -> QueryPlanes | QueryColumns:
-        route = choose_route(tile.kind, self._queries, self._scoring)
-        if route not in self._layouts:
-            self._layouts[route] = (
-                query_planes(self._queries, self._scoring, tile.block.width)
-                if route is Route.PLANES
-                else query_columns(self._queries, self._scoring, route)
-            )
-        return self._layouts[route]
-
-
-def _plane_sums(tile: Tile, layout: QueryPlanes, scoring: Scoring) -> tuple[np.ndarray, np.ndarray]:
-    words, totals, _ = (array[tile.start : tile.stop] for array in tile.block.arrays)
-    words, planes = words.view(np.uint64), layout.planes.view(np.uint64)
-    if scoring.target_weights is not None:
-        totals = bits.few_plane_sums(words, planes[:1])[:, 0]
-    if len(layout.totals) < VECTOR_QUERIES:
-        sums = bits.few_plane_sums(words, planes[1:])
-    else:
-        sums = bits.plane_sums(words, np.ascontiguousarray(planes[1:].transpose(1, 2, 0)))
-    return sums, totals.astype(np.float64)
+    def offer(self, tile: Tile, heaps: Heaps) -> None:
+        block, counts = tile.block, None
+        if isinstance(block, CountBlock):
+            counts = block.matrix[:3], self._counts[:3]
+            block = block.levels
+        words, totals, order = (array[tile.start : tile.stop] for array in block.arrays)
+        rows = words.view(np.uint64), totals, order, tile.first_row
+        filter_rows(heaps, *rows, self._bits, self._formula, counts)
 
 
-def _general_sums(
-    tile: Tile, layout: QueryColumns, scoring: Scoring
-) -> tuple[np.ndarray, np.ndarray]:
-    metric, dtype = scoring.metric, layout.values.dtype
-    values, columns, starts, _ = _entries(tile)
-    values = (values != 0 if metric.presence else values).astype(dtype)
-    general.weigh(values, columns, starts, layout.target_weights)
-    if not metric.min_based and dtype == np.float64:
-        general.rescale(values, starts)
-    if metric.formula == Formula.PEARSON:
-        totals = general.centre(values, starts, layout.width)
-    else:
-        totals = general.row_totals(values, starts, metric.min_based)
-    if (features := layout.features) is not None:
-        slots = np.searchsorted(features, columns)
-        columns = np.where(np.append(features, -1)[slots] == columns, slots, len(features))
-    sums = general.pair_sums(values, columns, starts, layout.values, metric.min_based)
-    return sums.astype(np.float64, copy=False), totals
+class BitPlanes(Scorer):
+    def _lay_out(self, route: Route, model: Block, queries: Block) -> None:
+        planes, self._totals = query_planes(queries, self._scoring, model.width)
+        self._planes = planes.view(np.uint64)
+        self._transposed = np.ascontiguousarray(self._planes[1:].transpose(1, 2, 0))
+
+    def _sums(self, tile: Tile) -> tuple[np.ndarray, np.ndarray]:
+        words, totals, _ = (array[tile.start : tile.stop] for array in tile.block.arrays)
+        words = words.view(np.uint64)
+        if self._scoring.target_weights is not None:
+            totals = bits.few_plane_sums(words, self._planes[:1])[:, 0]
+        if len(self._totals) < VECTOR_QUERIES:
+            return bits.few_plane_sums(words, self._planes[1:]), totals.astype(np.float64)
+        return bits.plane_sums(words, self._transposed), totals.astype(np.float64)
 
 
-def _entries(tile: Tile) -> Csr:
-    """The tile as CSR. The columns and starts are new arrays, free to be overwritten."""
+class Bytes(Scorer):
+    def _lay_out(self, route: Route, model: Block, queries: Block) -> None:
+        self._values = queries.to_dense().astype(np.uint8)
+        self._totals = self._values.sum(axis=1, dtype=np.float64)
+
+    def _sums(self, tile: Tile) -> tuple[np.ndarray, np.ndarray]:
+        rows = tile.block.to_dense()[tile.start : tile.stop]
+        return sums.byte_sums(rows, self._values), rows.sum(axis=1, dtype=np.uint32) * 1.0
+
+
+class SparseRows(Scorer):
+    def _lay_out(self, route: Route, model: Block, queries: Block) -> None:
+        dtype, weights = (
+            np.dtype(np.int64 if route.whole else np.float64),
+            self._scoring.target_weights,
+        )
+        self._postings, self._totals = query_postings(queries, self._scoring, dtype)
+        self._weights = None if weights is None else weights.astype(dtype)
+
+    def _sums(self, tile: Tile) -> tuple[np.ndarray, np.ndarray]:
+        dtype, min_based = self._postings.values.dtype, self._scoring.metric.min_based
+        values, columns, starts, _ = _entries(tile, self._scoring, self._weights, dtype)
+        queries = self._postings, len(self._totals)
+        shared = sums.posting_sums(values, columns, starts, *queries, min_based)
+        return shared, general.row_totals(values, starts, min_based)
+
+
+class General(Scorer):
+    def _lay_out(self, route: Route, model: Block, queries: Block) -> None:
+        self._layout = query_columns(queries, self._scoring, route.sum_type)
+        self._totals = self._layout.totals
+
+    def _sums(self, tile: Tile) -> tuple[np.ndarray, np.ndarray]:
+        layout, metric, dtype = self._layout, self._scoring.metric, self._layout.values.dtype
+        values, columns, starts, _ = _entries(tile, self._scoring, layout.target_weights, dtype)
+        if not metric.min_based and dtype == np.float64:
+            general.rescale(values, starts)
+        if metric.formula == Formula.PEARSON:
+            totals = general.centre(values, starts, layout.width)
+        else:
+            totals = general.row_totals(values, starts, metric.min_based)
+        if (features := layout.features) is not None:
+            slots = np.searchsorted(features, columns)
+            listed = np.append(features, np.uint64(0))[slots] == columns
+            columns = np.where(listed, slots, len(features)).view(np.uint64)
+        shared = general.pair_sums(values, columns, starts, layout.values, metric.min_based)
+        return shared.astype(np.float64, copy=False), totals
+
+
+SCORERS = {
+    Kernel.FILTER: BitFilter,
+    Kernel.PLANES: BitPlanes,
+    Kernel.BYTES: Bytes,
+    Kernel.TILES: General,  # whose inner loop is a vector of queries already
+    Kernel.POSTINGS: SparseRows,
+    Kernel.GENERAL: General,
+}
+
+
+def _entries(tile: Tile, scoring: Scoring, weights: np.ndarray | None, dtype: np.dtype) -> Csr:
+    """The tile's weighted values that are not zero, in new arrays."""
     block, rows = tile.block, slice(tile.start, tile.stop)
     if isinstance(block, BitBlock):
         count = int(block.totals[rows].sum())
         columns, starts = general.bit_entries(block.words[rows].view(np.uint64), count)
-        return Csr(np.ones(count, np.uint8), columns, starts, block.width)
-    if isinstance(block, DenseBlock):
-        count = tile.stop - tile.start
-        columns = np.tile(np.arange(block.width), count)
+        values = np.ones(count, np.uint8)
+    elif isinstance(block, DenseBlock):
+        values, count = block.values[rows].ravel(), tile.stop - tile.start
+        columns = np.tile(np.arange(block.width, dtype=np.uint64), count)
         starts = running_starts(np.full(count, block.width))
-        return Csr(block.values[rows].ravel(), columns, starts, block.width)
-    sliced = block.matrix.sliced(tile.start, tile.stop)
-    return sliced._replace(columns=sliced.columns.astype(np.int64))
+    else:
+        values, columns, starts, _ = block.matrix.sliced(tile.start, tile.stop)
+        columns = columns.astype(np.uint64)
+    values = (values != 0 if scoring.metric.presence else values).astype(dtype)
+    general.weigh(values, columns, starts, weights)
+    return Csr(values, columns, starts, block.width)

@@ -1,20 +1,41 @@
-// Packed rows against many unweighted queries, on the tensor cores.
+// Packed rows, or the filter bits of counts (levels.py), against unweighted queries, on the tensor
+// cores.
 //
 // A warp holds 16 * QUERY_TILES queries in registers and streams one tile of rows past them. The
 // rows are sorted by total, so each query needs one least count for the whole tile. The counters
 // start at minus that: a pair survives if its sign bit clears, and only survivors are scored.
 //
 // STEPS: the row's length in units of 512 bits. DEPTH: how many strips of 8 rows are loaded ahead.
+// COUNTS: whether survivors are scored from the block's CSR, whose types are Value and Column.
 #include "bits.cuh"
+#include "filtered_queries.cuh"
 #include "scan.cuh"
 #include "sink.cuh"
 
 static_assert(QUERY_TILES <= 4, "a strip's survivors are noted in 16 bits");
 
-// `queries` is [query, chunk]; `least` comes from least_shared.cu.
+// The sum of minima of two sparse rows, by merging their columns.
+__device__ inline int shared_counts(const Block& block, int row, const Queries& queries, int query) {
+    const i64 start = block.starts[row], query_start = queries.starts[query];
+    const int length = block.starts[row + 1] - start;
+    const int query_length = queries.starts[query + 1] - query_start;
+    const Column* columns = (const Column*)block.columns + start;
+    const Value* values = (const Value*)block.values + start;
+    const u64* query_columns = queries.columns + query_start;
+    const unsigned* query_values = queries.values + query_start;
+    int shared = 0;
+    for (int entry = 0, other = 0; entry < length && other < query_length;) {
+        const u64 ours = __ldg(columns + entry), theirs = __ldg(query_columns + other);
+        const unsigned least = min((unsigned)__ldg(values + entry), __ldg(query_values + other));
+        shared += ours == theirs ? least : 0;
+        entry += ours <= theirs;
+        other += theirs <= ours;
+    }
+    return shared;
+}
+
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
-bit_filter(Scan scan, Sink sink, const uint4* __restrict__ queries, i64 row_chunks,
-           const short2* __restrict__ least, i64 visits) {
+bit_filter(Scan scan, Sink sink, Queries queries, i64 row_chunks, i64 visits) {
     const int lane = threadIdx.x % 32, g = lane / 4, t = lane % 4;
     const int chunks = row_chunks, query_count = sink.queries;
     // Neighbouring warps share a tile, so that they find its rows in the cache.
@@ -30,16 +51,21 @@ bit_filter(Scan scan, Sink sink, const uint4* __restrict__ queries, i64 row_chun
     const i64 earliest_row =
         tile.block.first_row + (low_total == high_total ? tile.block.order[tile.start] : 0);
     int needed[2 * QUERY_TILES], easiest = NEVER;
+    bool ties_lose[2 * QUERY_TILES];
 #pragma unroll
-    for (int line = 0; line < 2 * QUERY_TILES; ++line) needed[line] = NEVER;
-    for (int total = low_total; total <= high_total; ++total) {
+    for (int line = 0; line < 2 * QUERY_TILES; ++line) {
+        const int query = __ldg(queries.order + min(first_query + 8 * line, query_count - 1));
+        needed[line] = NEVER;
+        ties_lose[line] = earliest_row > __ldg(&sink.cuts[query].row);
+    }
+    const int last_total = queries.last_total;
+    for (int total = min(low_total, last_total); total <= min(high_total, last_total); ++total) {
 #pragma unroll
         for (int line = 0; line < 2 * QUERY_TILES; ++line) {
-            const int query = first_query + 8 * line;
-            if (query >= query_count) continue;
-            const short2 bounds = least[(i64)total * query_count + query];
-            const bool ties_lose = earliest_row > __ldg(&sink.cuts[query].row);
-            needed[line] = min(needed[line], ties_lose ? bounds.y : bounds.x);
+            const int place = first_query + 8 * line;
+            if (place >= query_count) continue;
+            const short2 bounds = __ldg(queries.least + (i64)total * query_count + place);
+            needed[line] = min(needed[line], ties_lose[line] ? bounds.y : bounds.x);
             easiest = min(easiest, needed[line]);
         }
     }
@@ -48,14 +74,15 @@ bit_filter(Scan scan, Sink sink, const uint4* __restrict__ queries, i64 row_chun
     uint4 held[2 * QUERY_TILES][STEPS];
 #pragma unroll
     for (int line = 0; line < 2 * QUERY_TILES; ++line) {
-        const uint4* query = queries + (i64)min(first_query + 8 * line, query_count - 1) * chunks;
+        const i64 place = min(first_query + 8 * line, query_count - 1);
+        const uint4* query = queries.words + place * chunks;
 #pragma unroll
         for (int step = 0; step < STEPS; ++step)
-            held[line][step] = 4 * step + t < chunks ? query[4 * step + t] : uint4{};
+            held[line][step] = 4 * step + t < chunks ? __ldg(query + 4 * step + t) : uint4{};
     }
 
     // Loads beyond a row or the tile are clamped. They meet zero bits or are dropped below.
-    const uint4* cells = (const uint4*)tile.block.cells + (i64)tile.start * chunks;
+    const uint4* cells = tile.block.words + (i64)tile.start * chunks;
     const int rows = tile.stop - tile.start, last_chunk = min(4 * (STEPS - 1) + t, chunks - 1);
     uint4 ahead[DEPTH][STEPS];
     auto load_strip = [&](uint4* strip, int first) {
@@ -105,10 +132,18 @@ bit_filter(Scan scan, Sink sink, const uint4* __restrict__ queries, i64 row_chun
     for (unsigned note = 0; (note & 0xffff) || note_count; note &= note - 1) {
         if (!(note & 0xffff)) note = notes[--note_count];
         const int bit = __ffs(note) - 1;
-        const int query = first_query + 8 * (bit / 2), row = (note >> 16) + 2 * t + bit % 2;
+        const int place = first_query + 8 * (bit / 2), row = (note >> 16) + 2 * t + bit % 2;
         if (row >= rows) continue;
-        const int shared = shared_bits(cells + row * chunks, queries + (i64)query * chunks, chunks);
-        sink.emit(query, shared, tile.block.totals[tile.start + row],
-                  [&] { return tile.block.first_row + tile.block.order[tile.start + row]; });
+        const Block& block = *tile.stored;
+        const uint4* words = cells + row * chunks;
+        const int query = queries.order[place], total = block.totals[tile.start + row];
+        auto row_number = [&] { return block.first_row + block.order[tile.start + row]; };
+        int shared = shared_bits(words, queries.words + (i64)place * chunks, chunks);
+        if constexpr (COUNTS) {
+            const int lost = min(queries.losses[place], total - shared_bits(words, words, chunks));
+            if (!sink.might_keep(query, shared + lost, total, row_number)) continue;
+            shared = shared_counts(block, block.order[tile.start + row], queries, query);
+        }
+        sink.emit(query, shared, total, row_number);
     }
 }

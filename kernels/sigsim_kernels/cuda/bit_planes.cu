@@ -15,7 +15,7 @@ constexpr int STEPS = (CHUNKS + 3) / 4;
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
 bit_planes(Scan scan, Sink sink, const uint4* __restrict__ fragments, i64 all_ones) {
     const Tile tile = locate(scan, blockIdx.x);
-    const uint4* cells = (const uint4*)tile.block.cells;
+    const uint4* cells = tile.block.words;
     const int lane = threadIdx.x % 32, g = lane / 4, t = lane % 4;
     const int query_count = sink.queries, first_pass = blockIdx.y * PASSES;
     const int end_pass = min(first_pass + PASSES, (query_count + 4) / 4);

@@ -8,7 +8,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 bit_popcount(Scan scan, Sink sink, const uint4* planes, i64 plane_count, i64 chunks) {
     const Tile tile = locate(scan, blockIdx.x);
     for (int row = tile.start + threadIdx.x; row < tile.stop; row += THREADS) {
-        const uint4* cells = (const uint4*)tile.block.cells + row * chunks;
+        const uint4* cells = tile.block.words + row * chunks;
         auto sum_of = [&](i64 entry) {
             i64 sum = 0;
             for (int plane = 0; plane < plane_count; ++plane) {

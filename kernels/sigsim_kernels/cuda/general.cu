@@ -4,19 +4,17 @@
 // LAYOUT: PACKED, DENSE or CSR. Value, Column: the block's types. Sum: double or i64.
 #include "scan.cuh"
 #include "sink.cuh"
+#include "weighing.cuh"
 
 enum { PACKED, DENSE, CSR };
 constexpr int QUERIES_AT_ONCE = 8;
-constexpr bool FLOATING = Sum(0.5) != 0;
 
 struct Queries {
     const Sum* values;    // [slot, query]
-    const i64* features;  // null if a feature's slot is its column
-    i64 feature_count;
-    const Sum* target_weights;  // null if all are 1
-    i64 width, presence;
+    const u64* features;  // null if a feature's slot is its column
+    i64 feature_count, width;
 
-    __device__ i64 slot(i64 column) const {
+    __device__ i64 slot(u64 column) const {
         if (!features) return column;
         i64 low = 0;
         for (i64 high = feature_count; low < high;) {
@@ -28,41 +26,29 @@ struct Queries {
     }
 };
 
-template <class Stored>
-__device__ Stored widen(Stored value) { return value; }
-
-// CuPy compiles with -ftz, under which a plain cast would lose subnormals.
-__device__ double widen(float value) {
-    double wide;
-    asm("cvt.f64.f32 %0, %1;" : "=d"(wide) : "f"(value));
-    return wide;
-}
-
 struct Row {
     const Block& block;
     const Queries& queries;
+    const Weighing& weighing;
     i64 index, length;  // length: words of a packed row, cells of a dense one
 
     // Calls visit(column, weighted value) for each value that is not zero.
     template <class Visit>
     __device__ void for_each(Visit visit) const {
-        auto weigh = [&](i64 column, auto stored) {
-            if (stored == 0) return;
-            Sum value = queries.presence ? Sum(1) : Sum(stored);
-            if (queries.target_weights) value *= __ldg(queries.target_weights + column);
-            if (value != 0) visit(column, value);
+        auto weigh = [&](u64 column, auto stored) {
+            if (const Sum value = weighing(column, stored)) visit(column, value);
         };
-        const Value* cells = (const Value*)block.cells;
+        const Value* cells = (const Value*)(LAYOUT == PACKED ? block.words : block.values);
         if constexpr (LAYOUT == PACKED) {
             for (i64 word = 0; word < length; ++word)
                 for (unsigned bits = cells[index * length + word]; bits; bits &= bits - 1)
                     weigh(32 * word + __ffs(bits) - 1, 1);
         } else if constexpr (LAYOUT == DENSE) {
             for (i64 column = 0; column < length; ++column)
-                weigh(column, widen(cells[index * length + column]));
+                weigh(column, cells[index * length + column]);
         } else {
             for (i64 entry = block.starts[index]; entry < block.starts[index + 1]; ++entry)
-                weigh(((const Column*)block.columns)[entry], widen(cells[entry]));
+                weigh(((const Column*)block.columns)[entry], cells[entry]);
         }
     }
 };
@@ -112,11 +98,11 @@ __device__ Summary summarise(const Row& row, i64 formula) {
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS)
-general(Scan scan, Sink sink, Queries queries, i64 row_length) {
+general(Scan scan, Sink sink, Queries queries, Weighing weighing, i64 row_length) {
     const Tile tile = locate(scan, blockIdx.x);
     const bool min_based = sink.formula.kind < COSINE;
     for (int index = tile.start + threadIdx.x; index < tile.stop; index += THREADS) {
-        const Row row = {tile.block, queries, index, row_length};
+        const Row row = {tile.block, queries, weighing, index, row_length};
         const Summary summary = summarise(row, sink.formula.kind);
         const i64 number =
             tile.block.first_row + (LAYOUT == PACKED ? tile.block.order[index] : index);
@@ -125,7 +111,7 @@ general(Scan scan, Sink sink, Queries queries, i64 row_length) {
              first += gridDim.y * QUERIES_AT_ONCE) {
             const int live = min((i64)QUERIES_AT_ONCE, sink.queries - first);
             Sum sums[QUERIES_AT_ONCE] = {};
-            row.for_each([&](i64 column, Sum value) {
+            row.for_each([&](u64 column, Sum value) {
                 const Sum* others = queries.values + queries.slot(column) * sink.queries + first;
                 value = value * summary.scale - summary.shift;
 #pragma unroll

@@ -46,6 +46,12 @@ def launch(program: Program, grid: tuple[int, ...], *arguments: int | Struct) ->
     _compiled(program)(grid, (program.threads,), arguments)
 
 
+def launch_threads(program: Program, threads: int, *arguments: int | Struct) -> None:
+    """At least this many threads, in a grid of one dimension."""
+    if threads:
+        launch(program, (-(-threads // program.threads),), *arguments)
+
+
 def upload(array: np.ndarray) -> Array:
     """For small arrays, where `cupy.asarray` spends most of its time on pinned staging."""
     array = np.ascontiguousarray(array)

@@ -6,14 +6,23 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sigsim_kernels.levels import GOLDEN_RATIO, SECOND_MIXER
+from sigsim_kernels.postings import GROUP_QUERIES
 from sigsim_kernels.queries import SMALLEST_EXPONENT
 
 COMPILER_OPTIONS = ("--std=c++17", "--fmad=false", "--device-as-default-execution-space")
 TILE_ROWS = 1024
 PLANE_PASSES = 8  # so that a thread block's planes stay in the L1 cache
-WIDEST_FILTERED = 8192  # beyond this, 16 queries no longer fit a warp's registers
+TILE_DEPTH = 16  # the cells of each row that `dense_tiles` stages at once
+SPARSE_PART_ROWS = 16
 
-_SHARED = {"TILE_ROWS": TILE_ROWS, "NEVER": 2**15 - 1, "SMALLEST_EXPONENT": SMALLEST_EXPONENT}
+_SHARED = {
+    "TILE_ROWS": TILE_ROWS,
+    "NEVER": 2**15 - 1,
+    "SMALLEST_EXPONENT": SMALLEST_EXPONENT,
+    "GOLDEN_RATIO": f"{GOLDEN_RATIO}ull",
+    "SECOND_MIXER": f"{SECOND_MIXER}ull",
+}
 _C_TYPES = {
     "int8": "signed char",
     "int16": "short",
@@ -49,6 +58,58 @@ class Program(NamedTuple):
 BIT_POPCOUNT = Program("bit_popcount")
 KEEP_BEST = Program("keep_best")
 LEAST_SHARED = Program("least_shared")
+SUMS_IN_ORDER = Program("sums_in_order")
+
+
+class TileShape(NamedTuple):
+    """How a thread block of `dense_tiles` divides its pairs among its 256 threads."""
+
+    rows_each: int
+    queries_each: int
+    query_threads: int
+
+    @property
+    def rows(self) -> int:
+        return 256 // self.query_threads * self.rows_each
+
+    @property
+    def queries(self) -> int:
+        return self.query_threads * self.queries_each
+
+
+def tile_shape(queries: int) -> TileShape:
+    if queries <= 8:
+        return TileShape(1, 4, 1)
+    return TileShape(4, 8, 4) if queries <= 96 else TileShape(8, 8, 16)
+
+
+def dense_tiles(shape: TileShape, value: np.dtype, *, in_bytes: bool, weighted: bool) -> Program:
+    macros = {
+        **{name.upper(): size for name, size in shape._asdict().items()},
+        "Value": value,
+        "Sum": np.dtype(np.float64),
+        "BYTES": int(in_bytes),
+        "WEIGHTED": int(weighted),
+        "DEPTH": TILE_DEPTH,
+        "UNROLLED": 16,
+        "RESIDENT_BLOCKS": 2 if shape.queries_each > 4 else 4,
+    }
+    return Program("dense_tiles", tuple(macros.items()))
+
+
+def sparse_rows(value: np.dtype, column: np.dtype, total: np.dtype) -> Program:
+    macros = {
+        "Value": value,
+        "Column": column,
+        "Sum": total,
+        "GROUP_QUERIES": GROUP_QUERIES,
+        "PART_ROWS": SPARSE_PART_ROWS,
+    }
+    return Program("sparse_rows", tuple(macros.items()))
+
+
+def level_bits(value: np.dtype, column: np.dtype) -> Program:
+    return Program("level_bits", (("Value", value), ("Column", column)))
 
 
 def general(layout: str, value: np.dtype, column: np.dtype, total: np.dtype) -> Program:
@@ -71,7 +132,9 @@ def filter_query_tiles(chunks: int, queries: int) -> int:
     return 1 if queries <= 16 else min(4, 16 // -(-chunks // 4))
 
 
-def bit_filter(chunks: int, query_tiles: int) -> Program:
+def bit_filter(chunks: int, query_tiles: int, counts: tuple[np.dtype, np.dtype] | None) -> Program:
+    """`counts`: the types of the values and columns behind the bits, if there are any."""
+    value, column = counts or (np.dtype(np.uint8), np.dtype(np.uint16))
     steps = -(-chunks // 4)
     depth = 4 if steps <= 2 else 2 if steps <= 4 else 1
     registers = 8 * steps * query_tiles + 4 * steps * depth + 8 * query_tiles + 32
@@ -79,6 +142,9 @@ def bit_filter(chunks: int, query_tiles: int) -> Program:
         "STEPS": steps,
         "QUERY_TILES": query_tiles,
         "DEPTH": depth,
+        "COUNTS": int(counts is not None),
+        "Value": value,
+        "Column": column,
         "RESIDENT_BLOCKS": min(4, 512 // registers),
     }
     return Program("bit_filter", tuple(macros.items()), threads=128)

@@ -1,16 +1,12 @@
 // One launch covers many blocks of one layout. Their rows are cut into tiles, numbered through.
 #include "types.cuh"
 
+// What a layout lacks is null.
 struct Block {
-    const void* cells;  // packed words, dense values or CSR values
-    union {
-        const int* totals;    // packed
-        const void* columns;  // CSR
-    };
-    union {
-        const int* order;   // packed
-        const i64* starts;  // CSR
-    };
+    const void *values, *columns;  // dense or CSR
+    const i64* starts;
+    const uint4* words;  // packed bits or the filter of counts, sorted by `totals`
+    const int *totals, *order;
     i64 rows, first_row, first_tile;
 };
 
@@ -23,6 +19,7 @@ struct Scan {
 struct Tile {
     Block block;
     int start, stop;
+    const Block* stored;  // for fields that are needed too rarely to hold in registers
 };
 
 __device__ inline Tile locate(const Scan& scan, i64 visit) {
@@ -40,5 +37,5 @@ __device__ inline Tile locate(const Scan& scan, i64 visit) {
     }
     Block block = scan.blocks[low];
     i64 start = (tile - block.first_tile) * TILE_ROWS;
-    return {block, (int)start, (int)min(start + scan.span, block.rows)};
+    return {block, (int)start, (int)min(start + scan.span, block.rows), scan.blocks + low};
 }

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from sigsim_kernels.block_set import Alike, BlockSet
-from sigsim_kernels.blocks import CHUNK_BYTES
+from sigsim_kernels.blocks import CHUNK_BYTES, BitBlock, Block, CountBlock, CsrBlock, DenseBlock
 from sigsim_kernels.cuda.launch import Struct, address, struct, upload
 from sigsim_kernels.cuda.programs import TILE_ROWS
 
@@ -16,6 +16,7 @@ SAMPLED_TILES = 2048  # enough to meet every total in a sample, and to fill the 
 
 class Visits(NamedTuple):
     tiles: int
+    span: int
     struct: Struct
 
 
@@ -24,28 +25,50 @@ class Scan:
         self.kind = kind
         self._rows = sum(block.rows for block in kind.blocks)
         self._tiles = 0
-        dtypes = [array.dtype for array in kind.blocks[0].arrays]
-        alignments = (CHUNK_BYTES if kind.packed else 1, 1, 1)
+        self.largest_total = max(
+            bits.largest_total if (bits := _bits(b)) else 0 for b in kind.blocks
+        )
+        self.aligned = not any(block.arrays[0].data.ptr % CHUNK_BYTES for block in kind.blocks)
         lines = []
         for block, first_row in zip(kind.blocks, kind.first_rows, strict=True):
-            pointers = [
-                address(array, dtype, alignment=alignment)
-                for array, dtype, alignment in zip(block.arrays, dtypes, alignments, strict=False)
-            ]
-            lines.append([*(*pointers, 0, 0)[:3], block.rows, first_row, self._tiles])
+            lines.append([*_pointers(block), block.rows, first_row, self._tiles])
             self._tiles += -(-block.rows // TILE_ROWS)
         self._table = upload(np.array(lines, np.int64))
 
-    def visits(self, fraction: float) -> Visits:
+    def visits(self, fraction: float, strip_rows: int) -> Visits:
         """An even sample of about this fraction of the rows; 1 is all of them."""
         stride, span = 1, TILE_ROWS
         if fraction < 1:
             wanted = max(1.0, fraction * self._rows)
-            strips = round(wanted / min(SAMPLED_TILES, self._tiles) / STRIP_ROWS)
-            span = min(max(1, strips) * STRIP_ROWS, TILE_ROWS)
+            strips = round(wanted / min(SAMPLED_TILES, self._tiles) / strip_rows)
+            span = min(max(1, strips) * strip_rows, TILE_ROWS)
             stride = max(1, round(min(self._tiles * span, self._rows) / wanted))
         table = address(self._table, np.int64), len(self.kind.blocks), self._tiles
-        return Visits(-(-self._tiles // stride), struct(*table, stride, span))
+        return Visits(-(-self._tiles // stride), span, struct(*table, stride, span))
+
+
+def _bits(block: Block) -> BitBlock | None:
+    if isinstance(block, CountBlock):
+        return block.levels
+    return block if isinstance(block, BitBlock) else None
+
+
+def _pointers(block: Block) -> list[int]:
+    """Those of `Block` in scan.cuh. Kernels are compiled for the values' and columns' types."""
+    values = columns = starts = words = totals = order = None
+    if isinstance(block, DenseBlock):
+        values = block.values
+    elif isinstance(block, CsrBlock):
+        values, columns, starts, _ = block.matrix
+    if bits := _bits(block):
+        words, totals, order = bits.arrays
+    return [
+        *(0 if array is None else address(array, array.dtype) for array in (values, columns)),
+        address(starts, np.int64),
+        address(words, np.uint32, alignment=CHUNK_BYTES),
+        address(totals, np.int32),
+        address(order, np.int32),
+    ]
 
 
 _SCANS: WeakKeyDictionary[BlockSet, list[Scan]] = WeakKeyDictionary()

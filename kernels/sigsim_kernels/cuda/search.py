@@ -12,14 +12,17 @@ import numpy as np
 
 from sigsim_kernels.arrays import Array
 from sigsim_kernels.block_set import BlockSet
-from sigsim_kernels.blocks import Block
+from sigsim_kernels.blocks import Block, CountBlock, subset
+from sigsim_kernels.cuda import launch as launcher
+from sigsim_kernels.cuda.bit_scorers import BitFilter, BitPlanes, BitPopcount
 from sigsim_kernels.cuda.launch import address, launch, scratch_memory, upload
 from sigsim_kernels.cuda.programs import KEEP_BEST
 from sigsim_kernels.cuda.scans import Scan, scans_of
-from sigsim_kernels.cuda.scorers import Output, make_scorer
+from sigsim_kernels.cuda.scorer import General, Output, Scorer
+from sigsim_kernels.cuda.value_scorers import DenseTiles, SparseRows
 from sigsim_kernels.hits import Hits, Selection
 from sigsim_kernels.metrics import Scoring
-from sigsim_kernels.queries import largest_batch
+from sigsim_kernels.routes import Kernel, Route, choose_route, largest_batch
 
 CANDIDATE = np.dtype([("score", np.float64), ("row", np.int64)])
 BATCH_CANDIDATES = 1 << 25  # 512 MiB of lists
@@ -29,6 +32,40 @@ SHORTEST_LIST = 1024
 LIST_MARGIN = 4  # over the k * growth candidates that a round is expected to find
 RETRY_GROWTH = 16
 SORTED_ON_HOST = 2048
+SCORERS = {
+    Kernel.FILTER: BitFilter,
+    Kernel.PLANES: BitPlanes,
+    Kernel.BYTES: DenseTiles,
+    Kernel.TILES: DenseTiles,
+    Kernel.POSTINGS: SparseRows,
+    Kernel.GENERAL: General,
+}
+
+
+class _Scanner:
+    """The kernel for each kind of block in a set."""
+
+    def __init__(self, blocks: BlockSet, queries: Block, scoring: Scoring, searching: bool) -> None:
+        self._queries, self._scoring = queries, scoring
+        self._routes = [
+            (scan, choose_route(scan.kind, queries, scoring, searching=searching))
+            for scan in scans_of(blocks)
+        ]
+        batches = (largest_batch(scan.kind, queries, route.kernel) for scan, route in self._routes)
+        self.largest_batch = min(BATCH_QUERIES, *batches)
+
+    def scorers(self, numbers: np.ndarray, output: Output) -> list[Scorer]:
+        queries = subset(self._queries, numbers)
+        return [
+            _scorer_class(scan, route)(scan, route, queries, self._scoring, output)
+            for scan, route in self._routes
+        ]
+
+
+def _scorer_class(scan: Scan, route: Route) -> type[Scorer]:
+    if route.kernel in (Kernel.FILTER, Kernel.PLANES) and not launcher.has_bit_tensor_cores():
+        return SparseRows if isinstance(scan.kind.blocks[0], CountBlock) else BitPopcount
+    return SCORERS[route.kernel]
 
 
 def find_hits(blocks: BlockSet, queries: Block, scoring: Scoring, selection: Selection) -> Hits:
@@ -41,13 +78,13 @@ def find_hits(blocks: BlockSet, queries: Block, scoring: Scoring, selection: Sel
 
 
 def fill_scores(scores: Array, blocks: BlockSet, queries: Block, scoring: Scoring) -> None:
-    step = min(BATCH_QUERIES, largest_batch(queries))
     with scratch_memory():
-        (scan,) = scans_of(blocks)
-        for first in range(0, queries.rows, step):
-            batch = _subset(queries, np.arange(first, min(first + step, queries.rows)))
+        scanner = _Scanner(blocks, queries, scoring, searching=False)
+        for first in range(0, queries.rows, scanner.largest_batch):
+            numbers = np.arange(first, min(first + scanner.largest_batch, queries.rows))
             output = Output(address(scores, np.float64) + first * scores.itemsize, queries.rows)
-            make_scorer(scan, batch, scoring, output).run()
+            (scorer,) = scanner.scorers(numbers, output)
+            scorer.run()
         cupy.cuda.get_current_stream().synchronize()
 
 
@@ -55,7 +92,7 @@ def _search(
     blocks: BlockSet, queries: Block, scoring: Scoring, selection: Selection
 ) -> Iterator[Hits]:
     """Ranked hits, in parts that share no query."""
-    k, scans = selection.k, scans_of(blocks)
+    k, scanner = selection.k, _Scanner(blocks, queries, scoring, searching=True)
     capacity, fractions = _plan_rounds(blocks.rows, queries.rows, k)
     cuts = np.empty(queries.rows, CANDIDATE)
     cuts["score"], cuts["row"] = selection.threshold, 2**63 - 1
@@ -64,9 +101,9 @@ def _search(
     waiting = np.arange(queries.rows)
     while len(waiting):
         overflowed = []
-        for numbers in _batches(waiting, capacities, largest_batch(queries)):
+        for numbers in _batches(waiting, capacities, scanner.largest_batch):
             lists = _Lists(cuts[numbers], int(capacities[numbers].max()))
-            counts = lists.fill(scans, _subset(queries, numbers), scoring, fractions, k)
+            counts = lists.fill(scanner, numbers, fractions, k)
             wanted[numbers] = counts if k is None else np.minimum(counts, k)
             selection.require_room(int(wanted.sum()))
             fits = counts <= lists.capacity
@@ -97,13 +134,9 @@ def _plan_rounds(rows: int, queries: int, k: int | None) -> tuple[int, list[floa
 def _batches(waiting: np.ndarray, capacities: np.ndarray, most: int) -> Iterator[np.ndarray]:
     waiting = waiting[np.argsort(-capacities[waiting], kind="stable")]
     while len(waiting):
-        size = max(1, min(most, BATCH_QUERIES, BATCH_CANDIDATES // capacities[waiting[0]]))
+        size = max(1, min(most, BATCH_CANDIDATES // capacities[waiting[0]]))
         yield np.sort(waiting[:size])
         waiting = waiting[size:]
-
-
-def _subset(queries: Block, numbers: np.ndarray) -> Block:
-    return queries if len(numbers) == queries.rows else queries.take(numbers)
 
 
 class _Lists:
@@ -116,25 +149,20 @@ class _Lists:
         self._counts = cupy.empty(len(cuts), np.int64)
 
     def fill(
-        self,
-        scans: Sequence[Scan],
-        queries: Block,
-        scoring: Scoring,
-        fractions: Sequence[float],
-        k: int | None,
+        self, scanner: _Scanner, numbers: np.ndarray, fractions: Sequence[float], k: int | None
     ) -> np.ndarray:
         """Run the rounds without waiting for any, and return how many rows passed the last."""
         cuts, lists, counts = (
             address(a, np.int64) for a in (self._cuts, self._lists, self._counts)
         )
         output = Output(cuts=cuts, lists=lists, counts=counts, capacity=self.capacity)
-        scorers = [make_scorer(scan, queries, scoring, output) for scan in scans]
+        scorers = scanner.scorers(numbers, output)
         for fraction in fractions:
             self._counts.data.memset_async(0, self._counts.nbytes)
             for scorer in scorers:
                 scorer.run(fraction)
             if k is not None:
-                launch(KEEP_BEST, (queries.rows,), cuts, lists, counts, self.capacity, k)
+                launch(KEEP_BEST, (len(numbers),), cuts, lists, counts, self.capacity, k)
         return self._counts.get()
 
     def cuts(self) -> np.ndarray:

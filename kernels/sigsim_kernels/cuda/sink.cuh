@@ -12,6 +12,18 @@ struct Sink {
     u64* counts;            // go on counting when a list is full, so the host sees the overflow
     i64 capacity;
 
+    // Whether `emit` could keep a pair of which only these bounds are known.
+    template <class RowNumber>
+    __device__ bool might_keep(i64 query, double most_shared, double least_target,
+                               RowNumber row_number) const {
+        const double total = __ldg(query_totals + query), shared = fmin(most_shared, total);
+        const Fraction fraction = formula(shared, total, fmax(least_target, shared));
+        const double cut_score = __ldg(&cuts[query].score);
+        if (fraction.surely_below(cut_score)) return false;
+        const double best = fmin(1.0, fraction.score() * (1 + 1e-12));
+        return best > cut_score || (best == cut_score && row_number() <= __ldg(&cuts[query].row));
+    }
+
     // `row_number` is a function, because most pairs are dropped without looking it up.
     template <class RowNumber>
     __device__ void emit(i64 query, double shared, double target, RowNumber row_number) const {

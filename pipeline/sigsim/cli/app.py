@@ -11,11 +11,11 @@ import sigsim
 from sigsim.cli.demo import demo
 from sigsim.cli.doctor import doctor
 from sigsim.cli.info import info
-from sigsim.cli.search import search
+from sigsim.cli.search import neighbors, search
 from sigsim.cli.terminal import tell
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (search, info, demo, doctor):
+for command in (search, neighbors, info, demo, doctor):
     app.command()(command)
 
 

@@ -10,6 +10,7 @@ def info(
     where: shared.Where = None,
     id_column: shared.Id = None,
     signature: shared.Signature = None,
+    counts: shared.Counts = None,
     kind: shared.Kind = None,
     width: shared.Width = None,
     partition_rows: shared.PartitionRows = None,
@@ -24,7 +25,7 @@ def info(
     from sigsim.inputs.options import Options
     from sigsim.runtime.devices import resolve_device
 
-    options = Options(shared.comma_list(signature), id_column, kind, width, partition_rows)
+    options = Options(shared.comma_list(signature), id_column, kind, width, partition_rows, counts)
     files = find_files(library, FORMATS, None)
     with cluster(scheduler, workers, device):
         table = read_files(files, options, resolve_device(device))
@@ -35,12 +36,12 @@ def info(
     facts = [
         ("library", table.name),
         ("rows", summary.rows),
-        ("width", table.space.width),
+        ("width", table.space if table.space.hashed else table.space.width),
         ("features", table.space.names and listed(table.space.names)),
         ("fingerprint", table.space.fingerprint),
         ("id", columns[0]),
         ("metadata", ", ".join(columns[1:]) or "none"),
-        ("encoding", ", ".join(sorted(summary.encodings)) or "none"),
+        ("encoding", "; ".join(sorted(summary.encodings)) or "none"),
         ("memory", f"{summary.block_bytes / 1e6:,.1f} MB, {row_bytes:,.0f} bytes a row"),
         ("partitions", table.source.count),
         ("device", table.device.name),

@@ -1,6 +1,6 @@
 """Signatures in a NumPy, CuPy, SciPy, cupyx or Dask array."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
@@ -12,6 +12,8 @@ from dask.base import is_dask_collection
 
 from sigsim.errors import InputError
 from sigsim.inputs.frames import is_frame, with_plain_columns
+from sigsim.inputs.hashed import hashed_matrix, is_keyed, listed_rows
+from sigsim.inputs.layout import refuse_rounding
 from sigsim.inputs.options import Options, row_ranges
 from sigsim.inputs.pieces import DEFAULT_ID, Contents, Loaded, Piece
 from sigsim.runtime.devices import Device
@@ -31,38 +33,63 @@ def array_contents(
 ) -> Contents:
     if ids is None and is_frame(matrix) and matrix.index.name is not None:
         ids = matrix.index
-    matrix, features = as_matrix(matrix, name)
+    hashed = options.kind == "hashed" or (options.kind is None and is_keyed(matrix))
+    if hashed and not is_array(matrix):
+        matrix, features = listed_rows(matrix, name), None
+    else:
+        matrix, features = as_matrix(matrix, name)
     packed, lazy = options.kind == "packed", is_dask_collection(matrix)
-    if packed and _is_sparse(matrix._meta if lazy else matrix):
+    if packed and is_sparse(matrix._meta if lazy else matrix):
         raise InputError(f"{name} is sparse, so it cannot hold packed bits")
-    rows, cells = map(int, matrix.shape)
-    width = options.width_of(cells, matrix.dtype, name, packed=packed)
+    matrix = _as_csr(matrix, name) if is_sparse(matrix) else matrix
+    given = (matrix.values if isinstance(matrix, Csr) else matrix).dtype
+    rows, cells = (matrix.rows, matrix.width) if isinstance(matrix, Csr) else map(int, matrix.shape)
+    dtype: np.dtype
+    if hashed:
+        width, dtype = options.hashed_width, np.dtype(np.float64 if given.kind == "f" else np.int64)
+    else:
+        width = options.width_of(cells, given, name, packed=packed)
+        dtype = np.dtype(np.uint8) if packed else given.newbyteorder("=")
     table = _ids_and_metadata(ids, metadata, rows)
-    dtype = np.dtype(np.uint8) if packed else matrix.dtype.newbyteorder("=")
-    pieces = (_dask_pieces if lazy else _memory_pieces)(matrix, table, options, name)
+    load = partial(_load, width if hashed else None)
+    pieces = (_dask_pieces if lazy else _memory_pieces)(load, matrix, table, options, name)
     space = FeatureSpace(width, None if packed else features)
     id_column = DEFAULT_ID if DEFAULT_ID in table.column_names else None
     return Contents(name, space, dtype, packed, table.schema, id_column, pieces)
 
 
-def _dask_pieces(matrix: Any, table: pa.Table, options: Options, name: str) -> list[Piece]:
+def _dask_pieces(
+    load: Callable[..., Loaded], matrix: Any, table: pa.Table, options: Options, name: str
+) -> list[Piece]:
     matrix = matrix.rechunk({0: options.partition_rows or matrix.chunks[0], 1: -1})
     ranges = pairwise(accumulate(map(int, matrix.chunks[0]), initial=0))
     return [
-        Piece(partial(_load, table[start:stop]), Origin(name, start), stop - start, (block,))
+        Piece(partial(load, table[start:stop]), Origin(name, start), stop - start, (block,))
         for (start, stop), block in zip(ranges, matrix.to_delayed().ravel(), strict=True)
     ]
 
 
-def _memory_pieces(matrix: Any, table: pa.Table, options: Options, name: str) -> list[Piece]:
-    rows, row_bytes = matrix.shape[0], matrix.shape[1] * matrix.dtype.itemsize
-    if _is_sparse(matrix):
-        row_bytes = matrix.nnz * (matrix.dtype.itemsize + CSR_INDEX_BYTES) / max(1, rows)
-        matrix = _as_csr(matrix, name)
+def _memory_pieces(
+    load: Callable[..., Loaded], matrix: Any, table: pa.Table, options: Options, name: str
+) -> list[Piece]:
+    if isinstance(matrix, Csr):
+        rows, entry_bytes = matrix.rows, matrix.values.itemsize + CSR_INDEX_BYTES
+        row_bytes = len(matrix.values) * entry_bytes / max(1, rows)
+    else:
+        rows, row_bytes = len(matrix), matrix.shape[1] * matrix.dtype.itemsize
     return [
-        Piece(partial(_load, table[a:b], matrix=_rows(matrix, a, b)), Origin(name, a), b - a)
+        Piece(partial(load, table[a:b], matrix=_rows(matrix, a, b)), Origin(name, a), b - a)
         for a, b in row_ranges(rows, options.rows_a_partition(row_bytes))
     ]
+
+
+def is_array(values: Any) -> bool:
+    """Whether it is a dense, sparse or Dask array, rather than a collection of Python objects."""
+    if isinstance(values, np.ndarray):
+        return values.dtype != object
+    return (
+        is_sparse(values) or is_dask_collection(values) or (on_gpu(values) and not is_cudf(values))
+    )
 
 
 def as_matrix(values: Any, name: str) -> tuple[Any, tuple[str, ...] | None]:
@@ -77,7 +104,7 @@ def as_matrix(values: Any, name: str) -> tuple[Any, tuple[str, ...] | None]:
             raise InputError(f"{name} is a Dask frame or series; use from_frame")
         if np.isnan(values.shape).any():
             values = values.copy().compute_chunk_sizes()
-    elif _is_sparse(values):
+    elif is_sparse(values):
         pass
     elif on_gpu(values):
         values = array_module(gpu=True).asarray(values)
@@ -99,9 +126,20 @@ def _labelled(values: Any, name: str) -> tuple[np.ndarray, tuple[str, ...] | Non
     matrix = frame.to_numpy()
     if matrix.dtype == object:  # nullable columns, or booleans among numbers
         matrix = frame.to_numpy(np.float64, na_value=np.nan)
-    if is_unlabelled(frame.columns):
-        return matrix, None
-    return matrix, tuple(with_plain_columns(frame.reset_index(drop=True), name).columns)
+    features = None
+    if not is_unlabelled(frame.columns):
+        features = tuple(with_plain_columns(frame.reset_index(drop=True), name).columns)
+    dtypes = [
+        np.dtype(getattr(dtype, "numpy_dtype", getattr(dtype, "subtype", dtype)))
+        for dtype in frame.dtypes
+    ]
+    try:
+        refuse_rounding(
+            [*dtypes, matrix.dtype], lambda n: frame.iloc[:, n].to_numpy(dtypes[n], na_value=0)
+        )
+    except BadRowError as fault:
+        raise Origin(name).error(fault, features) from None
+    return matrix, features
 
 
 def _from_sequence(values: Any, name: str) -> np.ndarray:
@@ -120,7 +158,7 @@ def _from_sequence(values: Any, name: str) -> np.ndarray:
         raise InputError(f"{name} is not a matrix of numbers: {error}") from None
 
 
-def _is_sparse(values: object) -> bool:
+def is_sparse(values: object) -> bool:
     return hasattr(values, "tocsr")
 
 
@@ -169,8 +207,10 @@ def _ids_and_metadata(ids: Any, metadata: Any, rows: int) -> pa.Table:
     return pa.table(arrays)
 
 
-def _load(table: pa.Table, needs: Needs, device: Device, matrix: Any) -> Loaded:
-    if _is_sparse(matrix):
+def _load(
+    hashed_width: int | None, table: pa.Table, needs: Needs, device: Device, matrix: Any
+) -> Loaded:
+    if is_sparse(matrix):
         matrix = _as_csr(matrix, "a block of the array")
     elif isinstance(matrix, np.ndarray):
         if (cell := first_true(np.ma.getmask(matrix))) is not None:
@@ -178,4 +218,6 @@ def _load(table: pa.Table, needs: Needs, device: Device, matrix: Any) -> Loaded:
             raise BadRowError(row, "the value is masked", column)
         matrix = np.asarray(matrix, matrix.dtype.newbyteorder("="))
     rows = matrix.rows if isinstance(matrix, Csr) else len(matrix)
+    if hashed_width is not None and needs.signatures:
+        matrix = hashed_matrix(matrix, hashed_width)
     return Loaded(rows, matrix, table.select(needs.columns))

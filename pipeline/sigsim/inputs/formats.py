@@ -8,7 +8,7 @@ from sigsim.errors import InputError, UnknownWidthError
 from sigsim.inputs.files import File
 from sigsim.inputs.fps import read_fps
 from sigsim.inputs.matrix_files import read_npy, read_npz
-from sigsim.inputs.options import Options
+from sigsim.inputs.options import KINDS, Options
 from sigsim.inputs.parquet import read_parquet
 from sigsim.inputs.pieces import Contents, assemble
 from sigsim.runtime.devices import Device
@@ -18,17 +18,17 @@ from sigsim.table.table import Table
 class Format(NamedTuple):
     read: Callable[[File, Options], Contents]
     has_columns: bool = False  # so that `id` and `signature` mean something
-    has_kinds: bool = False  # so that `kind` does
+    kinds: tuple[str, ...] = ()  # that `kind` may choose among
 
 
 FORMATS = {
-    ".parquet": Format(read_parquet, has_columns=True, has_kinds=True),
-    ".parq": Format(read_parquet, has_columns=True, has_kinds=True),
-    ".pq": Format(read_parquet, has_columns=True, has_kinds=True),
+    ".parquet": Format(read_parquet, has_columns=True, kinds=KINDS),
+    ".parq": Format(read_parquet, has_columns=True, kinds=KINDS),
+    ".pq": Format(read_parquet, has_columns=True, kinds=KINDS),
     ".fps": Format(read_fps),
     ".fps.gz": Format(read_fps),
-    ".npy": Format(read_npy, has_kinds=True),
-    ".npz": Format(read_npz),
+    ".npy": Format(read_npy, kinds=("dense", "packed")),
+    ".npz": Format(read_npz, kinds=("hashed",)),
 }
 
 
@@ -43,15 +43,20 @@ def applicable(options: Options, files: Sequence[File]) -> Options:
     """The options without those that none of the files has a use for."""
     formats = [format_of(file) for file in files]
     if not any(each.has_columns for each in formats):
-        options = replace(options, signature=(), id=None)
-    return options if any(each.has_kinds for each in formats) else replace(options, kind=None)
+        options = replace(options, signature=(), id=None, counts=None)
+    chosen = any(options.kind in each.kinds for each in formats)
+    return options if chosen else replace(options, kind=None)
 
 
 def read_files(files: Sequence[File], options: Options, device: Device) -> Table:
-    if (options.signature or options.id) and not any(format_of(f).has_columns for f in files):
-        raise InputError(f"{files[0].name} has no named columns, so it takes no id or signature")
+    named = options.signature or options.id or options.counts
+    if named and not any(format_of(file).has_columns for file in files):
+        refused = "so it takes no id, signature or counts"
+        raise InputError(f"{files[0].name} has no named columns, {refused}")
     inputs = []
     for file in files:
+        if options.kind == "hashed" and "hashed" not in format_of(file).kinds:
+            raise InputError(f"{file.name} cannot hold hashed features; use Parquet or .npz")
         try:
             inputs.append(format_of(file).read(file, options))
         except UnknownWidthError:  # Dask and Spark leave empty parts among the others

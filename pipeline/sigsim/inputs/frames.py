@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from dask.base import is_dask_collection
 from dask.delayed import Delayed
 
 from sigsim.errors import InputError, listed
-from sigsim.inputs.columns import SAMPLE_ROWS, Layout, find_layout
+from sigsim.inputs.columns import SAMPLE_ROWS, find_layout
+from sigsim.inputs.layout import Layout
 from sigsim.inputs.options import Options, row_ranges
 from sigsim.inputs.pieces import DEFAULT_ID, Contents, Loaded, Piece
 from sigsim.runtime.devices import Device
@@ -42,6 +44,7 @@ def frame_contents(frame: Any, options: Options, name: str = NAME) -> Contents:
     else:
         frame = arrow_table(frame, frame.columns)  # whole, so that all partitions share types
         layout = _layout(frame, options, name, from_cudf=False)
+    layout = layout.sized_by(partial(_count_values, frame), len(frame))
     pieces = [
         Piece(partial(_load, layout, frame=_rows(frame, a, b)), Origin(name, a), b - a)
         for a, b in row_ranges(len(frame), options.rows_a_partition(layout.row_bytes))
@@ -89,6 +92,10 @@ def _layout(sample: pa.Table, options: Options, name: str, *, from_cudf: bool) -
         return sample[column][:SAMPLE_ROWS]
 
     return find_layout(sample.schema, first_rows, options, name, from_cudf=from_cudf)
+
+
+def _count_values(frame: Any, name: str) -> int:
+    return len(frame[name].list.leaves if is_cudf(frame) else pc.list_flatten(frame[name]))
 
 
 def _sample(frame: Any) -> pa.Table:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from sigsim.errors import InputError, require_choice, require_count
-from sigsim_kernels.blocks import packed_bytes
+from sigsim_kernels.blocks import HASHED_WIDTH, packed_bytes
 
-KINDS = ("dense", "packed")
+KINDS = ("dense", "packed", "hashed")
 PARTITION_BYTES = 1 << 28
 MOST_PARTITION_ROWS = 1 << 21
 
@@ -19,12 +19,23 @@ class Options:
     kind: str | None = None
     width: int | None = None
     partition_rows: int | None = None
+    counts: str | None = None
 
     def __post_init__(self) -> None:
         if self.kind is not None:
             require_choice("kind", self.kind, KINDS)
+        if self.counts is not None:
+            if self.kind not in (None, "hashed"):
+                raise InputError(f"counts go with the kind 'hashed', not {self.kind!r}")
+            object.__setattr__(self, "kind", "hashed")
         require_count("width", self.width)
         require_count("partition_rows", self.partition_rows)
+        if self.width is not None and self.width > HASHED_WIDTH:
+            raise InputError(f"width must be at most 2**64, not {self.width}")
+
+    @property
+    def hashed_width(self) -> int:
+        return int(self.width or HASHED_WIDTH)
 
     def rows_a_partition(self, row_bytes: float) -> int:
         fitting = int(PARTITION_BYTES / max(1, row_bytes))

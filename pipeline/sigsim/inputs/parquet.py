@@ -14,8 +14,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sigsim.errors import InputError, UnknownWidthError
-from sigsim.inputs.columns import SAMPLE_ROWS, Layout, find_layout
+from sigsim.inputs.columns import SAMPLE_ROWS, find_layout
 from sigsim.inputs.files import File
+from sigsim.inputs.layout import Layout
 from sigsim.inputs.options import Options, row_ranges
 from sigsim.inputs.pieces import Contents, Loaded, Piece
 from sigsim.runtime.devices import Device
@@ -63,10 +64,11 @@ def read_parquet(file: File, options: Options) -> Contents:
             layout = find_layout(schema, first_rows, options, file.name)
         except InputError as error:  # without rows, pandas cannot give a column its type
             raise (error if footer.num_rows else UnknownWidthError(error)) from None
+    layout = layout.sized_by(partial(_count_values, footer), footer.num_rows)
     # cuDF reads variable-length bytes as text, has no float16, and fails on other index ranges.
     by_cudf = (
         not set(layout.types) & {pa.binary(), pa.large_binary()}
-        and layout.cell_dtype != np.float16
+        and pa.float16() not in (getattr(kind, "value_type", kind) for kind in layout.types)
         and all(r.step == 1 and len(r) >= footer.num_rows for r in stored_ranges.values())
     )
     plan = _Plan(file, layout, ranges, file.local and by_cudf)
@@ -76,6 +78,12 @@ def read_parquet(file: File, options: Options) -> Contents:
         for span in _spans(sizes, options.rows_a_partition(layout.row_bytes))
     ]
     return layout.contents(file.name, pieces)
+
+
+def _count_values(footer: pq.FileMetaData, name: str) -> int:
+    leaves = [n for n, leaf in enumerate(footer.schema) if leaf.path.startswith(f"{name}.")]
+    groups = map(footer.row_group, range(footer.num_row_groups))
+    return sum(group.column(leaf).num_values for group in groups for leaf in leaves)
 
 
 def _index_ranges(schema: pa.Schema) -> dict[Any, range]:

@@ -82,7 +82,8 @@ class _Recipe:
                 f"{self.origin.describe(0)}: the rows have changed since it was opened"
             )
         metadata = pa.table({name: self._column(name, loaded) for name in names})
-        return Partition(self.number, metadata, block, self.origin, self.space.names)
+        part = Partition(self.number, metadata, block, self.origin, self.space.names)
+        return part.tuned() if needs.signatures and needs.tuned else part
 
     def _encode(self, signatures: Array | Csr) -> Block:
         if isinstance(signatures, Csr):
@@ -114,7 +115,7 @@ class Recipes(Source):
 
     def made_here(self) -> list[Partition]:
         """Without a scheduler, for pieces that are already in this process's memory."""
-        return [recipe(Needs()) for recipe, _ in self._recipes]
+        return [recipe(Needs(tuned=False)) for recipe, _ in self._recipes]
 
 
 def assemble(inputs: Sequence[Contents], device: Device, *, declared_packed: bool) -> Table:

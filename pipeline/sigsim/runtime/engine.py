@@ -22,6 +22,11 @@ def active_client() -> "Client | None":
         return None
 
 
+def worker_count() -> int:
+    client = active_client()
+    return max(1, len(client.nthreads())) if client else 1
+
+
 def compute(tasks: Sequence[Delayed], *, gpu: bool) -> tuple[Any, ...]:
     # One task at a time on a local GPU: that is what bounds its memory.
     local = gpu and active_client() is None and dask.config.get("scheduler", None) is None

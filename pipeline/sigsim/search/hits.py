@@ -1,80 +1,114 @@
-"""Find hits where the partitions are, fetch metadata for the hit rows alone, and merge."""
+"""One batch's hits: find them where the partitions are, fetch their metadata, and merge."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from sigsim.errors import InputError, ResultTooLargeError
-from sigsim.search.queries import Queries
+from sigsim.search.queries import Batch
 from sigsim.table.group import Group
 from sigsim.table.metadata import stack, take
 from sigsim.table.partition import Partition
-from sigsim.table.sources import Needs
-from sigsim.table.table import Table
 from sigsim_kernels.blocks import Block
 from sigsim_kernels.errors import SumOverflowError, TooManyHitsError
 from sigsim_kernels.hits import Hits, Selection, ranks
 from sigsim_kernels.metrics import Scoring
 from sigsim_kernels.search import find_hits
 
-STREAMED_QUERIES = 1 << 16
-REMEDY = "raise the threshold, lower k, or search fewer queries at a time"
+REMEDY = "raise the threshold, lower k, search fewer queries at a time, or pass compute=False"
+
+Columns = dict[str, Any]  # NumPy and Arrow arrays, by name
 
 
-class _Found(NamedTuple):
+class Found(NamedTuple):
     hits: Hits  # with `Group.places` for rows
     targets: dict[str, pa.Array]  # a value for each hit
 
 
-def search(
-    library: Table, queries: Queries, selection: Selection, columns: Sequence[str]
-) -> dict[str, Any]:
-    """The result's columns, as NumPy and Arrow arrays."""
-    fetched = list(dict.fromkeys([library.id_column, *columns]))
-    find = partial(_find, queries.block, queries.scoring, selection, fetched)
-    try:
-        found = library.source.reduce(
-            "search", find, partial(_merge, selection), Needs((*columns,))
-        )
-    except TooManyHitsError:
-        message = f"the result has more than {selection.most_hits:,} hits, too many for memory"
-        raise ResultTooLargeError(f"{message}; {REMEDY}") from None
-    except MemoryError as error:
-        message = f"the search ran out of memory ({error})"
-        raise ResultTooLargeError(f"{message}; use smaller partitions, {REMEDY}") from None
-    result = {
-        "query_id": take(queries.ids, found.hits.query),
-        "target_id": found.targets[library.id_column],
-        "score": found.hits.score,
-        "rank": ranks(found.hits.query),
-    }
-    for name in columns:
-        label = name
-        while label in result or (label != name and label in columns):
-            label = f"target_{label}"
-        result[label] = found.targets[name]
-    return result
+@dataclass(frozen=True, eq=False)
+class Request:
+    """All that the workers need to know of a search, besides the queries."""
 
+    scoring: Scoring
+    selection: Selection
+    id_column: str
+    columns: tuple[str, ...]
+    query_columns: tuple[str, ...]
+    with_rows: bool
+    without_self: bool  # the queries are the library's own rows
+    row_starts: np.ndarray | None  # of the library, for either of those
 
-def search_in_batches(
-    library: Table, queries: Queries, selection: Selection, columns: Sequence[str]
-) -> Iterator[pa.Table]:
-    """The same hits in parts that fit in memory; at least one part, perhaps empty."""
-    start, size, count = 0, STREAMED_QUERIES, queries.block.rows
-    while True:
-        stop = min(start + size, count)
+    def finder(self, batch: Batch) -> Callable[[Group], Found]:
+        return partial(self._find, batch.block, batch.rows)
+
+    def merge(self, results: Sequence[Found]) -> Found:
+        with self.refusing_too_many():
+            if self.selection.k is None:
+                self.selection.require_room(sum(len(result.hits.row) for result in results))
+            hits = Hits.concatenate([result.hits for result in results])
+            kept = hits.ranking(self.selection.k)
+            self.selection.require_room(len(kept))
+        targets = stack([pa.table(result.targets) for result in results]).take(kept)
+        columns = {name: targets[name].combine_chunks() for name in targets.column_names}
+        return Found(hits.take(kept), columns)
+
+    def result(self, queries: pa.Table, rows: range, found: Found) -> Columns:
+        """`queries` and `rows` are those of the batch."""
+        hits, targets = found
+        result = {
+            "query_id": take(queries[0], hits.query),
+            "target_id": targets[self.id_column],
+            "score": hits.score,
+            "rank": ranks(hits.query),
+        }
+        if self.with_rows:
+            result |= {"query_row": rows.start + rows.step * hits.query, "target_row": hits.row}
+        added: Columns = {}
+        for name in self.query_columns:
+            added[_free_label(f"query_{name}", "query", {*result, *added})] = take(
+                queries[name], hits.query
+            )
+        for name in self.columns:
+            others = {*result, *added, *(other for other in self.columns if other != name)}
+            result[_free_label(name, "target", others)] = targets[name]
+        return result | added
+
+    @contextmanager
+    def refusing_too_many(self) -> Iterator[None]:
         try:
-            yield pa.table(search(library, queries.sliced(start, stop), selection, columns))
+            yield
         except ResultTooLargeError:
-            if stop - start <= 1:
-                raise
-            size = (stop - start) // 2
-            continue
-        if (start := stop) == count:
-            return
+            raise
+        except TooManyHitsError:
+            message = (
+                f"the result has more than {self.selection.most_hits:,} hits, too many for memory"
+            )
+            raise ResultTooLargeError(f"{message}; {REMEDY}") from None
+        except MemoryError as error:
+            message = f"the search ran out of memory ({error})"
+            raise ResultTooLargeError(f"{message}; use smaller partitions, {REMEDY}") from None
+
+    def _find(self, queries: Block, rows: range, group: Group) -> Found:
+        selection = self.selection
+        if self.without_self:
+            room = selection.most_hits + len(rows)
+            selection = selection._replace(k=selection.k and selection.k + 1, most_hits=room)
+        with self.refusing_too_many(), refusing_overflow(group.parts[0]):
+            hits = find_hits(group.blocks_for(self.scoring), queries, self.scoring, selection)
+            places = group.places(hits.row, self.row_starts)
+            if self.without_self:
+                kept = np.flatnonzero(places != rows.start + rows.step * hits.query)
+                if self.selection.k is not None:
+                    kept = kept[ranks(hits.query[kept]) <= self.selection.k]
+                hits, places = hits.take(kept), places[kept]
+            self.selection.require_room(len(places))
+        names = dict.fromkeys([self.id_column, *self.columns])
+        return Found(hits._replace(row=places), {n: group.fetch(n, hits.row) for n in names})
 
 
 @contextmanager
@@ -88,22 +122,7 @@ def refusing_overflow(part: Partition) -> Iterator[None]:
         ) from None
 
 
-def _find(
-    queries: Block, scoring: Scoring, selection: Selection, columns: list[str], group: Group
-) -> _Found:
-    with refusing_overflow(group.parts[0]):
-        hits = find_hits(group.blocks_for(scoring), queries, scoring, selection)
-    selection.require_room(len(hits.row))
-    targets = {name: group.fetch(name, hits.row) for name in columns}
-    return _Found(hits._replace(row=group.places(hits.row)), targets)
-
-
-def _merge(selection: Selection, results: Sequence[_Found]) -> _Found:
-    if selection.k is None:
-        selection.require_room(sum(len(result.hits.row) for result in results))
-    hits = Hits.concatenate([result.hits for result in results])
-    kept = hits.ranking(selection.k)
-    selection.require_room(len(kept))
-    targets = stack([pa.table(result.targets) for result in results]).take(kept)
-    columns = {name: targets[name].combine_chunks() for name in targets.column_names}
-    return _Found(hits.take(kept), columns)
+def _free_label(label: str, side: str, taken: set[str]) -> str:
+    while label in taken:
+        label = f"{side}_{label}"
+    return label

@@ -2,17 +2,15 @@
 
 import math
 from collections.abc import Mapping
-from functools import cache
 from numbers import Real
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import dask
 import numpy as np
 import pandas as pd
-import psutil
 
 from sigsim.errors import InputError, listed, require_choice, require_count
+from sigsim.runtime.memory import host_bytes
 from sigsim.table.metadata import is_cudf, is_unlabelled, require_distinct
 from sigsim.table.space import FeatureSpace
 from sigsim_kernels.arrays import first_true, to_host
@@ -48,6 +46,10 @@ class ScoringOptions(NamedTuple):
     def weighted(self, library: FeatureSpace, union: FeatureSpace) -> Scoring:
         """`union` is the library's space followed by the features that only the queries have."""
         plain = self.unweighted()
+        weighted = self.weights is not None or self.query_weights is not None
+        if library.hashed and (weighted or plain.metric.formula == Formula.PEARSON):
+            wanted = "weights need" if weighted else "the metric pearson needs"
+            raise InputError(f"{wanted} a fixed set of features, not {library}; give a width")
         target = _weights("weights", self.weights, library, union)
         query = _weights("query_weights", self.query_weights, library, union)
         return Scoring(
@@ -64,16 +66,7 @@ def make_selection(k: int | None, threshold: float | None) -> Selection:
 
 def most_hits() -> int:
     configured = dask.config.get("sigsim.max-hits", None)
-    return _memory_bytes() // 2 // BYTES_A_HIT if configured is None else int(configured)
-
-
-@cache
-def _memory_bytes() -> int:
-    installed = psutil.virtual_memory().total
-    try:
-        return min(installed, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    except (OSError, ValueError):  # no container, or one without a limit
-        return installed
+    return host_bytes() // 2 // BYTES_A_HIT if configured is None else int(configured)
 
 
 def _number(option: str, value: Any, lowest: float, highest: float) -> float:

@@ -1,146 +1,141 @@
-"""Bring the queries to this process as one block, in the library's feature space."""
+"""Queries in the library's feature space, handed out in batches that a worker can take."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from dask.base import is_dask_collection
+from dask.delayed import Delayed
 
-from sigsim.errors import InputError, listed
-from sigsim.inputs.arrays import array_contents, as_matrix
-from sigsim.inputs.options import Options
-from sigsim.inputs.pieces import Recipes, assemble
-from sigsim.runtime.devices import Device
-from sigsim.search.options import ScoringOptions
 from sigsim.table.group import Group
 from sigsim.table.metadata import stack
-from sigsim.table.sources import Needs
-from sigsim.table.space import FeatureSpace
+from sigsim.table.partition import Partition
+from sigsim.table.sources import Needs, constant, kept, task
 from sigsim.table.table import Table
-from sigsim_kernels.blocks import Block
-from sigsim_kernels.encode import concatenate, encode, encode_packed
-from sigsim_kernels.errors import BadRowError
+from sigsim_kernels.blocks import Block, subset
+from sigsim_kernels.encode import concatenate
 from sigsim_kernels.metrics import Scoring
 
-NAME = "the queries"
+BATCH_ROWS = 1 << 16
+SMALLEST_BATCH_ROWS = 1 << 12  # worth a task
+
+Align = Callable[[Block], Block]
 
 
-class Queries(NamedTuple):
-    block: Block
-    ids: pa.ChunkedArray
-    scoring: Scoring
+class Batch(NamedTuple):
+    block: Block  # on the host
+    metadata: pa.Table  # the id, then the columns that were asked for
+    rows: range  # among all the queries
 
-    def sliced(self, start: int, stop: int) -> "Queries":
-        return self._replace(
-            block=self.block.take(np.arange(start, stop)), ids=self.ids[start:stop]
+
+class Queries:
+    def __init__(self, scoring: Scoring, count: int, schema: pa.Schema, batch_rows: int) -> None:
+        self.scoring, self.count, self.schema = scoring, count, schema
+        self.batch_rows = min(BATCH_ROWS, batch_rows)
+
+    def batch(self, rows: range) -> Batch:
+        """Brought to this process."""
+        raise NotImplementedError
+
+    def task(self, rows: range) -> Delayed:
+        """Consecutive rows, as a task."""
+        return constant("queries", self.batch(rows))
+
+    def keep_ready(self, rows: range) -> None:
+        """Let go of earlier rows, and read these once, however many tasks are made of them."""
+
+
+class GivenQueries(Queries):
+    def __init__(self, scoring: Scoring, block: Block, metadata: pa.Table) -> None:
+        super().__init__(scoring, block.rows, metadata.schema, BATCH_ROWS)
+        self._block, self._metadata = block, metadata
+
+    def batch(self, rows: range) -> Batch:
+        if len(rows) == self.count:
+            return Batch(self._block, self._metadata, rows)
+        numbers = np.arange(rows.start, rows.stop, rows.step)
+        return Batch(subset(self._block, numbers), self._metadata.take(numbers), rows)
+
+
+class TableQueries(Queries):
+    """Read a partition at a time, so they may be as many as the library's rows."""
+
+    def __init__(
+        self, scoring: Scoring, table: Table, columns: Sequence[str], align: Align | None = None
+    ) -> None:
+        self._source, self._starts = table.source, table.row_starts()
+        names = list(dict.fromkeys([table.id_column, *columns]))
+        # Partitions are planned by their bytes, so one bounds a batch of long rows too.
+        batch_rows = max(SMALLEST_BATCH_ROWS, *table.source.lengths())
+        schema = pa.schema(map(table.schema.field, names))
+        super().__init__(scoring, int(self._starts[-1]), schema, batch_rows)
+        self._needs, self._align = Needs(tuple(columns), tuned=False), align
+        self._parts: list[Delayed] = []
+        self._ready: dict[int, Delayed] = {}
+
+    def batch(self, rows: range) -> Batch:
+        collect = partial(_pieces, self._cutter(rows))
+        return _joined(
+            self._align, rows, self._source.reduce("queries", collect, _chained, self._needs)
         )
 
+    def task(self, rows: range) -> Delayed:
+        cut = self._cutter(rows)
+        pieces = [task("queries", cut, self._part(number)) for number in self._holding(rows)]
+        return task("queries", partial(_joined, self._align, rows), pieces)
 
-class _Collected(NamedTuple):
+    def keep_ready(self, rows: range) -> None:
+        if self._source.resident:
+            return
+        numbers = self._holding(rows)
+        self._ready = {n: part for n, part in self._ready.items() if n in numbers}
+        unread = [number for number in numbers if number not in self._ready]
+        parts = kept([self._part(number) for number in unread], gpu=self._source.gpu)
+        self._ready.update(zip(unread, parts, strict=True))
+
+    def _part(self, number: int) -> Delayed:
+        self._parts = self._parts or self._source.partitions(self._needs)
+        return self._ready.get(number, self._parts[number])
+
+    def _holding(self, rows: range) -> range:
+        """The partitions that hold the rows; for no rows, the first."""
+        if not rows:
+            return range(1)
+        first, last = self._starts.searchsorted([rows[0], rows[-1]], side="right") - 1
+        return range(first, last + 1)
+
+    def _cutter(self, rows: range) -> Callable[[Partition], "_Piece"]:
+        return partial(_piece, self.scoring, self.schema.names, self._starts, rows)
+
+
+class _Piece(NamedTuple):
     number: int
     block: Block
-    ids: pa.Table
+    metadata: pa.Table
 
 
-def prepare_queries(library: Table, given: Any, options: ScoringOptions) -> Queries:
-    """`given` is a `Table`, or anything that `from_array` takes."""
-    plain = options.unweighted()
-    if block := _plain_block(library, given, plain):
-        ids = pa.chunked_array([pa.array(np.arange(block.rows))])
-        return Queries(block, ids, options.weighted(library.space, library.space))
-    collect = partial(_collect, plain)
-    table = given if isinstance(given, Table) else _array_table(library, given)
-    union = _union_space(library, table)
-    if table is not given and union.names:
-        _refuse_metadata(union.names[library.space.width :], library)
-    scoring = options.weighted(library.space, union)
-    if table is given or is_dask_collection(given):
-        parts = table.source.reduce("queries", collect, _in_order, Needs())
-    else:
-        assert isinstance(table.source, Recipes)
-        parts = collect(Group(table.source.made_here()))
-    block = concatenate([part.block for part in parts])
-    if table.space.names and union.names and table.space.names != union.names:
-        block = _rearranged(block, table.space.names, union.names)
-    return Queries(block, stack([part.ids for part in parts])[0], scoring)
+def _piece(
+    scoring: Scoring, names: list[str], starts: np.ndarray, rows: range, part: Partition
+) -> _Piece:
+    start, stop = starts[part.number : part.number + 2]
+    part.require_rows(stop - start)
+    numbers = np.arange(rows.start, rows.stop, rows.step)
+    own = numbers[slice(*numbers.searchsorted([start, stop]))] - start
+    block = subset(part.block_for(scoring), own).moved(gpu=False)
+    return _Piece(part.number, block, part.metadata.select(names).take(own))
 
 
-def _plain_block(library: Table, given: Any, scoring: Scoring) -> Block | None:
-    """A shortcut for a faultless NumPy array, since a table would add a tenth to a fast search.
-
-    Anything else gives None, and takes the route that words the errors.
-    """
-    if type(given) is not np.ndarray or given.ndim not in (1, 2) or not given.dtype.isnative:
-        return None
-    matrix = np.atleast_2d(given)
-    options = _array_options(library, matrix)
-    packed = options.kind == "packed"
-    width = options.width_of(matrix.shape[1], matrix.dtype, NAME, packed=packed)
-    if width != library.space.width:
-        return None
-    try:
-        block = encode_packed(matrix, width) if packed else encode(matrix)
-    except BadRowError:
-        return None
-    return None if scoring.metric.min_based and block.span.lowest < 0 else block
+def _pieces(cut: Callable[[Partition], _Piece], group: Group) -> list[_Piece]:
+    return [cut(part) for part in group.parts]
 
 
-def _array_options(library: Table, matrix: Any) -> Options:
-    width = library.space.width
-    if library.declared_packed and matrix.shape[1] != width and matrix.dtype.kind in "iu":
-        return Options(kind="packed", width=width)
-    return Options()
+def _chained(groups: Sequence[list[_Piece]]) -> list[_Piece]:
+    return list(chain.from_iterable(groups))
 
 
-def _array_table(library: Table, given: Any) -> Table:
-    options = Options()
-    if library.declared_packed:
-        options = _array_options(library, as_matrix(given, NAME)[0])
-    return assemble([array_contents(given, options, NAME)], Device(), declared_packed=False)
-
-
-def _union_space(library: Table, queries: Table) -> FeatureSpace:
-    ours, theirs = library.space, queries.space
-    named = ours.names and theirs.names
-    known = set(ours.names or ())
-    extra = tuple(name for name in theirs.names or () if named and name not in known)
-    aligned = len(extra) < theirs.width if named else ours.width == theirs.width
-    if not aligned or not ours.same_fingerprint(theirs):
-        could_be_packed = queries.dtype.kind == "u" and (
-            0 <= 8 * queries.dtype.itemsize * theirs.width - ours.width < 64
-        )
-        hint = "; if they are packed bits, set their kind to 'packed'"
-        raise InputError(
-            f"{queries.name}, row 0: the signatures ({theirs}) do not match those of "
-            f"{library.name} ({ours}){hint if could_be_packed and not aligned else ''}"
-        )
-    return FeatureSpace(ours.width + len(extra), ours.names and ours.names + extra)
-
-
-def _refuse_metadata(extra: Sequence[str], library: Table) -> None:
-    """Every column of a bare frame is a feature, which is not meant for these."""
-    if mistaken := [name for name in extra if name in library.schema.names]:
-        remedy = "drop them, or pass sigsim.from_frame(queries, signature=...)"
-        raise InputError(f"{NAME} include the library's metadata {listed(mistaken)}; {remedy}")
-
-
-def _rearranged(block: Block, names: Sequence[str], union: Sequence[str]) -> Block:
-    places = {name: place for place, name in enumerate(union)}
-    values = block.to_dense()
-    wide = np.zeros((block.rows, len(union)), values.dtype)
-    wide[:, [places[name] for name in names]] = values
-    return encode(wide)
-
-
-def _collect(scoring: Scoring, group: Group) -> list[_Collected]:
-    return [
-        _Collected(part.number, part.block_for(scoring).moved(gpu=False), part.metadata.select([0]))
-        for part in group.parts
-    ]
-
-
-def _in_order(groups: Sequence[list[_Collected]]) -> list[_Collected]:
-    return sorted(chain.from_iterable(groups), key=lambda part: part.number)
+def _joined(align: Align | None, rows: range, pieces: Sequence[_Piece]) -> Batch:
+    _, blocks, tables = zip(*sorted(pieces, key=lambda piece: piece.number), strict=True)
+    block = concatenate(blocks)
+    return Batch(align(block) if align else block, stack(tables), rows)

@@ -1,35 +1,69 @@
-"""Every score, as a Dask array whose blocks stay on the device."""
+"""Every score: as a Dask array whose blocks stay on the device, or as a frame of distances."""
 
 from functools import partial
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 
+from sigsim.errors import ResultTooLargeError
 from sigsim.inputs.options import row_ranges
+from sigsim.runtime.engine import compute
+from sigsim.search.alignment import prepare_queries
 from sigsim.search.hits import refusing_overflow
-from sigsim.search.queries import Queries
+from sigsim.search.options import BYTES_A_HIT, ScoringOptions, most_hits
+from sigsim.search.queries import Batch, Queries
 from sigsim.table.arrays import empty_like_blocks, row_chunks, stack_chunks
+from sigsim.table.metadata import stack, to_pandas
 from sigsim.table.partition import Partition
-from sigsim.table.sources import Needs
+from sigsim.table.sources import Needs, task
 from sigsim.table.table import Table
-from sigsim_kernels.arrays import Array
-from sigsim_kernels.blocks import Block
-from sigsim_kernels.metrics import Scoring
+from sigsim_kernels.arrays import Array, to_host
+from sigsim_kernels.metrics import Formula, Scoring
 from sigsim_kernels.search import score_block
 
 MOST_CHUNK_SCORES = 1 << 28  # 2 GiB; beyond it the queries are chunked too
+BYTES_A_DISTANCE = 24  # the blocks, the matrix and a temporary
 
 
 def score_array(library: Table, queries: Queries) -> da.Array:
     chunks, meta = row_chunks(library, Needs()), empty_like_blocks(library, 2, np.float64)
-    step = max(1, MOST_CHUNK_SCORES // max(1, *(rows for _, rows in chunks)))
-    columns = []
-    for start, stop in row_ranges(queries.block.rows, step):
-        score = partial(_score, queries.sliced(start, stop).block, queries.scoring)
-        columns.append(stack_chunks("score", score, chunks, (stop - start,), meta))
+    step = max(1, min(queries.batch_rows, MOST_CHUNK_SCORES // max(1, *(n for _, n in chunks))))
+    score, columns = partial(_score, queries.scoring), []
+    for start, stop in row_ranges(queries.count, step):
+        batch = queries.task(range(start, stop))
+        columns.append(stack_chunks("score", score, chunks, (stop - start,), meta, batch))
     return da.concatenate(columns, axis=1)
 
 
-def _score(queries: Block, scoring: Scoring, part: Partition) -> Array:
+def distance_frame(table: Table, options: ScoringOptions) -> pd.DataFrame:
+    """A row for each query and a column for each target."""
+    options = options._replace(metric="dice") if options.metric == "braycurtis" else options
+    queries = prepare_queries(table, table, options)
+    if queries.count**2 * BYTES_A_DISTANCE > most_hits() * BYTES_A_HIT:
+        raise ResultTooLargeError(
+            f"the distances of {queries.count:,} rows are too many for memory; "
+            "use neighbors for the nearest ones, or score for all of them as a Dask array"
+        )
+    blocks = score_array(table, queries).to_delayed()
+    parts = table.source.partitions(Needs(signatures=False))
+    tasks = [task("gather", to_host, block) for block in blocks.ravel()]
+    results = compute([*tasks, *(task("ids", _ids, part) for part in parts)], gpu=table.device.gpu)
+    step = blocks.shape[1]
+    distances = np.block([list(results[i : i + step]) for i in range(0, len(tasks), step)]).T
+    np.subtract(1, distances, out=distances)
+    if queries.scoring.metric.formula == Formula.PEARSON and options.query_weights is None:
+        # The two sides are centred differently, and SciPy insists on exact symmetry.
+        distances = np.minimum(distances, distances.T)
+        np.fill_diagonal(distances, distances.diagonal().round())
+    ids = pd.Index(to_pandas(stack(results[len(tasks) :]))[table.id_column])
+    return pd.DataFrame(distances, ids, ids, copy=False)
+
+
+def _score(scoring: Scoring, part: Partition, queries: Batch) -> Array:
     with refusing_overflow(part):
-        return score_block(part.block_for(scoring), queries, scoring)
+        return score_block(part.block_for(scoring), queries.block, scoring)
+
+
+def _ids(part: Partition) -> object:
+    return part.metadata.select([0])

@@ -11,10 +11,11 @@ from dask.delayed import Delayed
 
 from sigsim.errors import InputError
 from sigsim.runtime.devices import this_machine
+from sigsim.runtime.spilling import measure_sparse_blocks, measure_sparse_blocks_on_workers
 from sigsim.table.partition import Partition
 from sigsim.table.sources import Needs, task
 from sigsim.table.table import Table
-from sigsim_kernels.arrays import Array, array_module, module_of, to_device
+from sigsim_kernels.arrays import Array, array_module, converted, module_of, to_device
 from sigsim_kernels.blocks import Csr
 
 
@@ -26,13 +27,14 @@ def row_chunks(table: Table, needs: Needs) -> list[tuple[Delayed, int]]:
 
 def stack_chunks(
     name: str,
-    function: Callable[[Partition], Any],
+    function: Callable[..., Any],
     chunks: Sequence[tuple[Delayed, int]],
     row_shape: tuple[int, ...],
     meta: Any,
+    *dependencies: Delayed,
 ) -> da.Array:
     arrays = [
-        da.from_delayed(task(name, function, part), (rows, *row_shape), meta=meta)
+        da.from_delayed(task(name, function, part, *dependencies), (rows, *row_shape), meta=meta)
         for part, rows in chunks
     ]
     return da.concatenate(arrays)
@@ -45,6 +47,9 @@ def empty_like_blocks(table: Table, dimensions: int, dtype: np.typing.DTypeLike)
 
 
 def signature_array(table: Table, *, sparse: bool, dtype: np.typing.DTypeLike | None) -> da.Array:
+    if table.space.width >= 2**63:
+        remedy = "number its features from 0, and give their count as the width"
+        raise InputError(f"{table.name} has {table.space}, too many columns for an array; {remedy}")
     if dtype is None:
         # CuPy's sparse matrices hold floats only; the CPU gives the same type.
         dtype = np.promote_types(table.dtype, np.float32) if sparse else table.dtype
@@ -52,10 +57,13 @@ def signature_array(table: Table, *, sparse: bool, dtype: np.typing.DTypeLike | 
         raise InputError(f"a sparse array's dtype must be float32 or float64, not {dtype}")
     meta = empty_like_blocks(table, 2, dtype)
     if sparse:
+        if table.device.gpu:
+            measure_sparse_blocks_on_workers()
         xp = module_of(meta)
         meta = _csr_matrix(Csr(meta.ravel(), xp.empty(0, np.int32), xp.zeros(1, np.int32), 0))
     decode = partial(_sparse_block if sparse else _dense_block, np.dtype(dtype))
-    return stack_chunks("decode", decode, row_chunks(table, Needs()), (table.space.width,), meta)
+    chunks = row_chunks(table, Needs(tuned=False))
+    return stack_chunks("decode", decode, chunks, (table.space.width,), meta)
 
 
 def column_array(table: Table, name: str) -> da.Array:
@@ -76,7 +84,7 @@ def _dense_block(dtype: np.dtype, part: Partition) -> Array:
 def _sparse_block(dtype: np.dtype, part: Partition) -> Any:
     matrix = part.block.to_csr()
     values = _converted(matrix.values, dtype, part)
-    return _csr_matrix(matrix._replace(values=values, columns=matrix.columns.copy()))
+    return _csr_matrix(matrix._replace(values=values))
 
 
 def _csr_matrix(matrix: Csr) -> Any:
@@ -85,22 +93,31 @@ def _csr_matrix(matrix: Csr) -> Any:
         from scipy.sparse import csr_matrix
     else:
         from cupyx.scipy.sparse import csr_matrix  # type: ignore[no-redef]
-    starts = matrix.starts.astype(np.int32 if len(matrix.values) < 2**31 else np.int64)
-    return csr_matrix((matrix.values, matrix.columns, starts), (matrix.rows, matrix.width))
+
+        measure_sparse_blocks()
+    index = np.int32 if max(len(matrix.values), matrix.width) < 2**31 else np.int64
+    arrays = matrix.values, matrix.columns.astype(index), matrix.starts.astype(index)
+    return csr_matrix(arrays, (matrix.rows, matrix.width))
 
 
 def _converted(values: Array, dtype: np.dtype, part: Partition) -> Array:
     """A copy in the given type. Only fractions may be rounded, and only to another float."""
+    span = part.block.span
     with np.errstate(invalid="ignore", over="ignore"):
-        converted = values.astype(dtype)
-        if values.dtype.kind == dtype.kind == "f" and not part.block.span.whole:
-            kept = module_of(values).isfinite(converted).all()
+        result = converted(values, dtype)
+        if values.dtype == dtype:
+            kept = True
+        elif values.dtype.kind == dtype.kind == "f" and not span.whole:
+            kept = module_of(values).isfinite(result).all()
         else:
-            back = converted.astype(values.dtype)
-            kept = values.dtype == dtype or ((back == values) & (converted == values)).all()
+            kept = ((result.astype(values.dtype) == values) & (result == values)).all()
+            # The largest integers round up and out of range, and a GPU's cast saturates them back.
+            if {values.dtype.kind, dtype.kind} in ({"i", "f"}, {"u", "f"}):
+                integers = dtype if dtype.kind in "iu" else values.dtype
+                kept = kept and span.highest < np.iinfo(integers).max + 1
     if not kept:
         raise InputError(f"{part.origin.source} has values that {dtype} cannot hold; pass a dtype")
-    return converted
+    return result
 
 
 def _column_block(name: str, dtype: np.dtype, gpu: bool, part: Partition) -> Array:

@@ -23,7 +23,7 @@ class Group:
     def __init__(self, parts: Sequence[Partition]) -> None:
         self.parts = parts
         self._starts = np.cumsum([0, *(part.rows for part in parts)])
-        self._offsets = (np.array([part.number for part in parts]) << ROW_BITS) - self._starts[:-1]
+        self._numbers = np.array([part.number for part in parts])
         self._columns: dict[str, pa.ChunkedArray] = {}
 
     @cached_property
@@ -37,9 +37,21 @@ class Group:
                 part.block_for(scoring)
         return self._blocks
 
-    def places(self, rows: np.ndarray) -> np.ndarray:
-        """Numbers that sort, across groups, as the rows' positions in the table do."""
-        return rows + self._offsets[self._starts.searchsorted(rows, side="right") - 1]
+    def places(self, rows: np.ndarray, table_starts: np.ndarray | None) -> np.ndarray:
+        """The rows' numbers in the table, given where its partitions start.
+
+        Without that, numbers that sort across groups as those would.
+        """
+        if table_starts is None:
+            firsts = self._numbers << ROW_BITS
+        else:
+            firsts = table_starts[self._numbers]
+            for part, counted in zip(self.parts, np.diff(table_starts)[self._numbers], strict=True):
+                part.require_rows(counted)
+        shifts = firsts - self._starts[:-1]
+        if (shifts == shifts[0]).all():
+            return rows + shifts[0]
+        return rows + shifts[self._starts.searchsorted(rows, side="right") - 1]
 
     def fetch(self, name: str, rows: np.ndarray) -> pa.Array:
         if name not in self._columns:

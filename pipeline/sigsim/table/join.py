@@ -14,7 +14,8 @@ import pyarrow as pa
 
 from sigsim.errors import InputError
 from sigsim.table.arrays import row_chunks
-from sigsim.table.metadata import column_names, is_cudf, require_distinct, to_pandas
+from sigsim.table.frames import cudf_frame, lazy_frame, pandas_frame
+from sigsim.table.metadata import column_names, is_cudf, require_distinct
 from sigsim.table.partition import Partition
 from sigsim.table.sources import Needs, task
 from sigsim.table.table import Table
@@ -53,10 +54,7 @@ def join(
         task("join", partial(_joined, build, kept, labels, start), part, block)
         for (part, _), block, start in zip(chunks, blocks, bounds, strict=False)
     ]
-    divisions = (*bounds[:-1], max(0, bounds[-1] - 1))
-    # With convert-string on, Dask would turn columns of lists or bytes into text.
-    with dask.config.set({"dataframe.convert-string": False}):
-        return dd.from_delayed(frames, meta=meta, divisions=divisions)
+    return lazy_frame(frames, meta, (*bounds[:-1], max(0, bounds[-1] - 1)))
 
 
 def _as_matrix(values: Any) -> Any:
@@ -90,40 +88,23 @@ def _host_matrix(values: Any) -> np.ndarray:
 def _joined(
     build: Any, kept: list[str], labels: list[str], start: int, part: Partition, values: Array
 ) -> Any:
-    if len(values) != part.rows:
-        advice = "its source changes between reads, so persist() it first"
-        raise InputError(f"{part.origin.source} has {part.rows} rows, not {len(values)}; {advice}")
+    part.require_rows(len(values))
     return build(part.metadata.select(kept), values, labels, start)
 
 
 def _pandas_frame(metadata: pa.Table, values: Array, labels: list[str], start: int) -> pd.DataFrame:
-    columns = to_pandas(metadata)
-    for field in metadata.schema:
-        # Every partition must have the same types, whichever values and nulls it holds.
-        if field.type == pa.bool_():
-            columns[field.name] = columns[field.name].astype("boolean")
-        elif columns[field.name].dtype == object and not pa.types.is_nested(field.type):
-            # Not lists: pandas cannot read back the Parquet that it writes from Arrow lists.
-            columns[field.name] = pd.arrays.ArrowExtensionArray(metadata[field.name])
-    frame = pd.concat([columns, pd.DataFrame(to_host(values), columns=labels)], axis=1)
+    columns = pandas_frame(metadata), pd.DataFrame(to_host(values), columns=labels)
+    frame = pd.concat(columns, axis=1)
     return frame.set_axis(pd.RangeIndex(start, start + len(frame)))
 
 
 def _cudf_frame(metadata: pa.Table, values: Array, labels: list[str], start: int) -> Any:
     import cudf
-    import dask_cudf  # noqa: F401  (teaches Dask about cuDF frames)
 
-    columns = {}
-    for name in metadata.column_names:
-        try:
-            columns[name] = cudf.Series.from_arrow(metadata[name])
-        except (TypeError, NotImplementedError) as error:
-            remedy = "leave it out with columns="
-            raise InputError(f"cuDF cannot hold column {name!r} ({error}); {remedy}") from None
+    frame = cudf_frame(metadata)
     for index, label in enumerate(labels):
         column = values[:, index].copy()
         text = column.dtype.kind in "OU"
-        columns[label] = cudf.Series(column.tolist(), dtype=str) if text else cudf.Series(column)
-    frame = cudf.DataFrame(columns)
+        frame[label] = cudf.Series(column.tolist(), dtype=str) if text else cudf.Series(column)
     frame.index = cudf.RangeIndex(start, start + len(frame))
     return frame

@@ -13,6 +13,7 @@ from sigsim.errors import InputError
 from sigsim_kernels.arrays import on_gpu
 
 FEW_ROWS = 64  # up to here, slicing rows out one by one is the fastest way
+CELLS_A_SORTED_ROW = 32  # copying this many takes about as long as sorting one row
 ARROW_ERRORS = (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError)
 
 
@@ -89,13 +90,15 @@ def stack(tables: Sequence[pa.Table]) -> pa.Table:
 
 
 def take(column: pa.ChunkedArray, rows: np.ndarray) -> pa.Array:
-    """Arrow's own `take` would first concatenate all the chunks."""
+    """Arrow's own `take` first concatenates all the chunks, which pays only for many rows."""
     if len(rows) <= FEW_ROWS:
         cells = [chunk for row in rows.tolist() for chunk in column.slice(row, 1).chunks]
         return pa.concat_arrays(cells or [pa.array([], column.type)])
-    starts = np.cumsum([0, *map(len, column.chunks)])
-    if len(starts) == 2:
+    if column.num_chunks == 1:
         return column.chunk(0).take(rows)
+    if len(rows) * CELLS_A_SORTED_ROW >= len(column):
+        return column.take(rows).combine_chunks()
+    starts = np.cumsum([0, *map(len, column.chunks)])
     order = np.argsort(rows)
     shares = np.split(rows[order], rows[order].searchsorted(starts[1:-1]))
     taken = [

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,7 +14,9 @@ from sigsim.errors import InputError
 from sigsim_kernels.blocks import Block
 from sigsim_kernels.encode import refuse_negative
 from sigsim_kernels.errors import BadRowError
+from sigsim_kernels.layouts import fastest_layout
 from sigsim_kernels.metrics import Scoring
+from sigsim_kernels.normalize import normalized
 
 
 @dataclass(frozen=True)
@@ -66,14 +70,22 @@ class Partition:
 
     def block_for(self, scoring: Scoring) -> Block:
         """The block, once it is known that the metric accepts its values."""
-        try:
-            if scoring.metric.min_based:
-                refuse_negative(self.block)
-        except BadRowError as fault:
-            if self.source_rows is not None:
-                fault.row = int(self.source_rows[fault.row])
-            raise self.origin.error(fault, self.features) from None
+        if scoring.metric.min_based:
+            with self._naming_rows():
+                refuse_negative(self.block, "only the metrics cosine and pearson accept")
         return self.block
+
+    def require_rows(self, counted: int) -> None:
+        if self.rows != counted:
+            advice = "its source changes between reads, so persist() it first"
+            raise InputError(f"{self.origin.source} has {self.rows} rows, not {counted}; {advice}")
+
+    def normalized(self) -> Partition:
+        with self._naming_rows():
+            return replace(self, loaded_block=normalized(self.block))
+
+    def tuned(self) -> Partition:
+        return replace(self, loaded_block=fastest_layout(self.block))
 
     def detached(self) -> Partition:
         """Sharing no memory with the source, which its owner may go on to change."""
@@ -90,3 +102,12 @@ class Partition:
             loaded_block=self.block.take(rows) if self.loaded_block else None,
             source_rows=rows if self.source_rows is None else self.source_rows[rows],
         )
+
+    @contextmanager
+    def _naming_rows(self) -> Iterator[None]:
+        try:
+            yield
+        except BadRowError as fault:
+            if self.source_rows is not None:
+                fault.row = int(self.source_rows[fault.row])
+            raise self.origin.error(fault, self.features) from None

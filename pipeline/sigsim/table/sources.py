@@ -1,4 +1,4 @@
-"""Where a table's partitions come from: a recipe, a filter over another source, or memory."""
+"""Where a table's partitions come from: a recipe, a step after another source, or memory."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from dask.sizeof import sizeof
 
 from sigsim.errors import SigsimError
 from sigsim.runtime.engine import active_client, compute
+from sigsim.runtime.memory import worker_bytes
 from sigsim.table.group import Group
 from sigsim.table.partition import Partition
 
@@ -34,6 +35,7 @@ class Needs(NamedTuple):
 
     columns: tuple[str, ...] = ()
     signatures: bool = True
+    tuned: bool = True  # in the layout that is searched fastest, which takes time to make
 
 
 def task(name: str, function: Callable[..., Any], *dependencies: Any) -> Delayed:
@@ -41,7 +43,20 @@ def task(name: str, function: Callable[..., Any], *dependencies: Any) -> Delayed
     return delayed(function, name=name)(*dependencies, dask_key_name=f"{name}-{uuid4().hex}")
 
 
+def kept(tasks: Sequence[Delayed], *, gpu: bool) -> list[Delayed]:
+    """Tasks that give the same results without computing them again."""
+    if client := active_client():
+        return [task("resident", _identity, future) for future in client.compute(list(tasks))]
+    return [constant("resident", result) for result in compute(tasks, gpu=gpu)]
+
+
+def constant(name: str, value: object) -> Delayed:
+    return task(name, partial(_identity, value))
+
+
 class Source:
+    resident = False
+
     def __init__(self, count: int, *, gpu: bool, lengths: Sequence[int] | None = None) -> None:
         self.count, self.gpu, self.known_lengths = count, gpu, lengths
 
@@ -62,12 +77,28 @@ class Source:
         needs: Needs,
     ) -> Result:
         """Apply `function` to groups of partitions, each in order, and merge the results."""
-        shared = task(f"{name}-request", partial(_identity, function))  # sent once
-        level = [task(name, _on_group, shared, [part]) for part in self.partitions(needs)]
+        shared = constant(f"{name}-request", function)  # sent once
+        return compute([self.reduction(name, shared, merge, needs)], gpu=self.gpu)[0]
+
+    def reduction(
+        self, name: str, function: Delayed, merge: Callable[..., Any], needs: Needs
+    ) -> Delayed:
+        """`reduce` as a task, for a function that is itself the result of one."""
+        level = self._group_tasks(name, function, needs)
         while len(level) > 1:
             firsts = range(0, len(level), MERGE_FAN_IN)
             level = [task("merge", merge, level[i : i + MERGE_FAN_IN]) for i in firsts]
-        return compute(level, gpu=self.gpu)[0]
+        return level[0]
+
+    def _group_tasks(self, name: str, function: Delayed, needs: Needs) -> list[Delayed]:
+        return [task(name, _on_group, function, [part]) for part in self.partitions(needs)]
+
+    def estimated_bytes(self) -> float:
+        """Of all blocks, going by the longest partition."""
+        lengths = self.lengths()
+        longest = self.partitions(Needs())[int(np.argmax(lengths))]
+        ((rows, size),) = compute([task("measure", _measure, longest)], gpu=self.gpu)
+        return size * sum(lengths) / max(1, rows)
 
     def persist(self, needs: Needs) -> Source:
         parts = [task("persist", Partition.detached, part) for part in self.partitions(needs)]
@@ -87,13 +118,30 @@ class Filtered(Source):
         return [task("where", keep, part) for part in self._parent.partitions(wider)]
 
 
+class Normalized(Source):
+    def __init__(self, parent: Source) -> None:
+        super().__init__(parent.count, gpu=parent.gpu, lengths=parent.known_lengths)
+        self._parent = parent
+
+    def partitions(self, needs: Needs) -> list[Delayed]:
+        parts = self._parent.partitions(needs._replace(tuned=False))
+        if not needs.signatures:
+            return parts
+        return [task("normalize", partial(_normalize, needs.tuned), part) for part in parts]
+
+
 class InProcess(Source):
+    resident = True
+
     def __init__(self, parts: Sequence[Partition], *, gpu: bool) -> None:
         super().__init__(len(parts), gpu=gpu, lengths=[part.rows for part in parts])
         self._group = Group(parts)
 
     def partitions(self, needs: Needs) -> list[Delayed]:
-        return [task("resident", partial(_identity, part)) for part in self._group.parts]
+        return [constant("resident", part) for part in self._group.parts]
+
+    def _group_tasks(self, name: str, function: Delayed, needs: Needs) -> list[Delayed]:
+        return [task(name, partial(_call_on, self._group), function)]
 
     def reduce(
         self,
@@ -112,6 +160,8 @@ class InProcess(Source):
 class OnCluster(Source):
     """Partitions that stay ordinary Dask results, so that they spill and are rebuilt if lost."""
 
+    resident = True
+
     def __init__(self, client: Client, futures: Sequence[Future], *, gpu: bool) -> None:
         self._client, self._futures = client, futures
         lengths, sizes = zip(*client.gather(client.map(_measure, futures)), strict=True)
@@ -122,6 +172,10 @@ class OnCluster(Source):
     def partitions(self, needs: Needs) -> list[Delayed]:
         self._require_running()
         return [task("resident", _identity, future) for future in self._futures]
+
+    def _group_tasks(self, name: str, function: Delayed, needs: Needs) -> list[Delayed]:
+        self._require_running()
+        return [task(name, _on_group, function, group) for group in self._groups]
 
     def reduce(
         self,
@@ -149,7 +203,7 @@ class OnCluster(Source):
     def _group_by_worker(self, sizes: Sequence[int]) -> list[list[Future]]:
         """Few tasks, since each costs about 2 ms. Dask runs a task where its inputs are."""
         holders = self._client.who_has(self._futures)
-        capacities = self._client.run(_capacity, self.gpu)
+        capacities = worker_bytes(gpu=self.gpu)
         groups: list[list[Future]] = []
         filling: dict[str, tuple[list[Future], int]] = {}
         for future, size in zip(self._futures, sizes, strict=True):
@@ -175,6 +229,10 @@ def _on_group(function: Callable[[Group], Result], parts: Sequence[Partition]) -
     return function(Group(parts))
 
 
+def _call_on(group: Group, function: Callable[[Group], Result]) -> Result:
+    return function(group)
+
+
 def _rows(part: Partition) -> int:
     return part.rows
 
@@ -183,14 +241,8 @@ def _measure(part: Partition) -> tuple[int, int]:
     return part.rows, part.block_bytes
 
 
-def _capacity(gpu: bool, dask_worker: Any) -> int:
-    from distributed.system import MEMORY_LIMIT
-
-    from sigsim.runtime.devices import this_machine
-
-    if gpu:
-        return this_machine().gpu_bytes
-    return dask_worker.memory_manager.memory_limit or MEMORY_LIMIT
+def _normalize(tuned: bool, part: Partition) -> Partition:
+    return part.normalized().tuned() if tuned else part.normalized()
 
 
 def _filter(predicate: Predicate, signatures: bool, part: Partition) -> Partition:

@@ -11,10 +11,14 @@ import pyarrow as pa
 
 from sigsim.errors import InputError, ResultTooLargeError, require_columns
 from sigsim.runtime.devices import Device
+from sigsim.runtime.memory import worker_bytes
 from sigsim.table.group import Group
 from sigsim.table.metadata import column_names
-from sigsim.table.sources import Filtered, Needs, Source
+from sigsim.table.sources import Filtered, Needs, Normalized, Source
 from sigsim.table.space import FeatureSpace
+from sigsim_kernels.arrays import running_starts
+
+UNASKED_SHARE = 3  # a table that the user has not persisted takes at most 1/3 of the memory
 
 
 class Summary(NamedTuple):
@@ -32,6 +36,7 @@ class Table:
     dtype: np.dtype  # of the signatures' values, as given
     declared_packed: bool  # by the user, so arrays of queries may be packed too
     schema: pa.Schema  # the id, then the metadata
+    normalized: bool = False
 
     @property
     def id_column(self) -> str:
@@ -53,6 +58,28 @@ class Table:
         self.checked_columns(predicate.columns)
         predicate.mask(self.schema.empty_table())  # type errors show now, not in a worker
         return replace(self, source=Filtered(self.source, predicate))
+
+    def normalize(self) -> Table:
+        if self.normalized:
+            return self
+        source = Normalized(self.source)
+        return replace(self, source=source, dtype=np.dtype(np.float64), normalized=True)
+
+    def row_starts(self) -> np.ndarray:
+        """The number of each partition's first row, and the number of rows."""
+        return running_starts(np.array(self.source.lengths()))
+
+    def for_many_passes(self, columns: Iterable[str]) -> Table:
+        """Resident with these columns if that leaves ample room, or else as it is."""
+        source = self.source
+        if not source.resident:
+            room = sum(worker_bytes(gpu=source.gpu).values()) / UNASKED_SHARE
+            if source.estimated_bytes() > room:
+                return self
+        try:
+            return replace(self, source=source.persist(Needs(tuple(columns))))
+        except MemoryError:  # something else has the memory
+            return self
 
     def persist(self) -> Table:
         try:

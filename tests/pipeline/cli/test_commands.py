@@ -7,6 +7,7 @@ import sys
 import dask
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 import scipy.sparse
 
@@ -68,6 +69,48 @@ def test_search_options(run, device):
     )
     assert status == 0
     assert out == f'query_id,target_id,score,rank,mass,fp\n0,07,{4 / 6},1,2.5,"[2, 2]"\n'
+
+
+def test_neighbors(run, device):
+    status, out, _ = run(
+        "neighbors counts.parquet --id key --signature a,b -k 1 --columns mass "
+        f"--query-columns mass --metric dice --normalize --device {device}"
+    )
+    assert status == 0
+    assert out.splitlines() == [
+        "query_id,target_id,score,rank,mass,query_mass",
+        "007,07,0.75,1,2.5,1.5",
+        "07,007,0.75,1,1.5,2.5",
+        "NA,07,0.75,1,2.5,3.5",
+    ]
+    assert run("neighbors bits.fps --queries bits.fps")[0] == 2
+
+
+def test_neighbors_stream_to_parquet_when_they_are_too_many_for_memory(run, device):
+    expected = reference.without_self(reference.scores(BITS, BITS), threshold=0)
+    with dask.config.set({"sigsim.max-hits": 100}):
+        command = f"neighbors bits.fps --threshold 0 --partition-rows 7 --device {device}"
+        assert run(f"{command} -o a.parquet") == (0, "", "")
+    assert pq.ParquetFile("a.parquet").num_row_groups >= 9
+    found = pd.read_parquet("a.parquet")
+    for name in ("query_id", "target_id"):
+        found[name] = found[name].str[1:].astype(int)
+    reference.assert_same(found, expected)
+
+
+def test_hashed_counts(run, device):
+    pd.DataFrame({"h": [np.uint64([2**63, 5]), np.uint64([5])], "n": [[1, 3], [2]]}).to_parquet(
+        "hashed.parquet"
+    )
+    pd.DataFrame({"ids": [[5, 5, 9]]}).to_parquet("q.parquet")
+    options = f"--counts n --device {device}"
+    _, out, _ = run(f"search hashed.parquet --queries q.parquet {options} --query-counts", "")
+    assert table(out)[["target_id", "score"]].values.tolist() == [["1", 2 / 3], ["0", 0.4]]
+    _, out, _ = run(f"info hashed.parquet {options}")
+    facts = dict(line.split(maxsplit=1) for line in out.splitlines())
+    assert facts["width"] == "hashed 64-bit feature ids"
+    assert facts["encoding"] == "CSR uint8 with a 512-bit filter"
+    assert facts["memory"].endswith(" 98 bytes a row")
 
 
 def test_query_options_override_the_librarys(run):

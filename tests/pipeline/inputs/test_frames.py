@@ -15,23 +15,6 @@ BITS = reference.families_of_bits(np.random.default_rng(0), 23, 128)
 OCTETS = np.packbits(BITS, axis=1, bitorder="little")
 
 
-@pytest.fixture(
-    params=[
-        "pandas",
-        "dask",
-        *(pytest.param(name, marks=pytest.mark.gpu) for name in ("cudf", "dask_cudf")),
-    ]
-)
-def as_frame(request):
-    def convert(frame):
-        if "cudf" in request.param:
-            frame = request.getfixturevalue("cudf").from_pandas(frame)
-        with dask.config.set({"dataframe.convert-string": False}):
-            return dd.from_pandas(frame, 3, sort=False) if "dask" in request.param else frame
-
-    return convert
-
-
 @pytest.mark.parametrize(
     ("columns", "options", "rows"),
     [

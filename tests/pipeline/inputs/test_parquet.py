@@ -100,7 +100,7 @@ def test_a_bad_row_is_named(bad, message, tmp_path, device):
         ({}, "name the signature column.*'fp', 'words'"),
         ({"signature": "fpp"}, "no column 'fpp' .did you mean 'fp'"),
         ({"signature": "fp", "id": "key"}, "no column 'key'"),
-        ({"signature": "words"}, "set kind to 'packed' or 'dense'"),
+        ({"signature": "words"}, "set kind to 'packed', 'dense' or 'hashed'"),
         ({"signature": "name"}, "holds text"),
         ({"signature": "fp", "width": 3}, "row 0: the signature has 2 values, but the width is 3"),
         ({"signature": "words", "kind": "packed", "width": 65}, "has 64 bits"),

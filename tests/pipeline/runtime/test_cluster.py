@@ -1,9 +1,12 @@
 """Real worker processes."""
 
+import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
+from dask.utils import key_split, natural_sort_key
+from distributed import get_task_stream, wait
 
 import reference
 import sigsim
@@ -53,6 +56,57 @@ def test_two_workers_give_the_answers_of_one_process(device, tmp_path):
     assert cluster.status.name == "closed"
     with pytest.raises(sigsim.SigsimError, match="now closed"):
         resident.search(queries)
+
+
+def test_neighbors_are_tiled_over_the_workers(device, monkeypatch, tmp_path):
+    monkeypatch.setattr("sigsim.search.queries.BATCH_ROWS", 300)
+    expected = sigsim.from_array(ROWS, device="cpu").search(ROWS, k=6)
+    expected = expected[expected["query_id"] != expected["target_id"]].groupby("query_id").head(5)
+    expected = expected.assign(rank=np.tile(np.arange(1, 6), 4000)).reset_index(drop=True)
+    with sigsim.connect(workers=2, device=device, **ANY_PORT) as client:
+        library = sigsim.from_array(ROWS, partition_rows=450)
+        with get_task_stream(client) as stream:
+            assert_same(library.neighbors(k=5), expected)
+        searches = [task for task in stream.data if key_split(task["key"]) == "search"]
+        assert len({task["worker"] for task in searches}) == 2
+        for table in (library, library.persist()):
+            table.neighbors(k=5, compute=False).to_parquet(tmp_path, write_index=False)
+            assert_same(read_parts(tmp_path), expected)
+        others = sigsim.from_array(ROWS[:1000], partition_rows=700)
+        assert_same(library.search(others, k=1), library.search(ROWS[:1000], k=1))
+        with dask.config.set({"sigsim.max-hits": 10_000}):
+            with pytest.raises(sigsim.ResultTooLargeError):
+                library.neighbors(threshold=0.9)
+            lazy = library.where("id < 600").neighbors(threshold=0, compute=False)
+        assert len(lazy) == 600 * 599
+
+
+def test_an_error_keeps_its_class_on_the_way_from_a_worker():
+    def fail(kind):
+        raise kind("the cause")
+
+    kinds = [kind for kind in vars(sigsim.errors).values() if isinstance(kind, type)]
+    with sigsim.connect(workers=1, device="cpu", **ANY_PORT) as client:
+        for kind in (kind for kind in kinds if issubclass(kind, sigsim.SigsimError)):
+            error = client.submit(fail, kind).exception()
+            assert (type(error), str(error)) == (kind, "the cause")
+
+
+def read_parts(folder):
+    files = sorted(map(str, folder.glob("*.parquet")), key=natural_sort_key)
+    return pd.concat(map(pd.read_parquet, files), ignore_index=True)
+
+
+@pytest.mark.gpu
+def test_sparse_blocks_spill_from_the_gpu():
+    pytest.importorskip("dask_cuda", reason="needs dask-cuda")
+    with sigsim.connect(workers=1, device_memory_limit=300_000, **ANY_PORT) as client:
+        array = sigsim.to_sparse_dask_array(ROWS, partition_rows=500).persist()
+        wait(array)
+        assert sum(client.nbytes().values()) >= 8 * np.count_nonzero(ROWS)
+        spilled = client.run(lambda dask_worker: len(dask_worker.data.host))
+        assert sum(spilled.values()) >= 4
+        np.testing.assert_array_equal(on_host(array).toarray(), ROWS)
 
 
 def test_an_address_excludes_a_number_of_workers():

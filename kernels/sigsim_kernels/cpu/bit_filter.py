@@ -1,0 +1,117 @@
+"""Search bits or small counts by population count, and score only what could be a hit."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from sigsim_kernels.cpu.bits import popcount
+from sigsim_kernels.cpu.formula import score_of
+from sigsim_kernels.cpu.heaps import Heaps, keep, would_keep
+
+VECTOR_QUERIES = 16  # from here, looping over the queries innermost is faster
+
+Counts = tuple[np.ndarray, np.ndarray, np.ndarray]  # CSR's values, columns and starts
+
+
+class QueryBits(NamedTuple):
+    words: np.ndarray  # [query, word]
+    transposed: np.ndarray
+    totals: np.ndarray
+    losses: np.ndarray  # see levels.py; zero for plain bits
+
+
+@njit(nogil=True, cache=True, error_model="numpy")
+def filter_rows(
+    heaps: Heaps,
+    words: np.ndarray,
+    totals: np.ndarray,
+    order: np.ndarray,
+    first_row: int,
+    queries: QueryBits,
+    formula: tuple[int, float, float],
+    counts: tuple[Counts, Counts] | None,
+) -> None:
+    """Offer rows, sorted by total, to the heaps. `counts` are the block's and the queries'."""
+    kind, alpha, beta = formula
+    query_words, transposed, query_totals, query_losses = queries
+    floors = heaps.floors
+    # The common bits that a query needs. As totals and floors only rise, an old value stays safe.
+    needed, common = np.zeros(len(floors), np.int64), np.empty(len(floors), np.int64)
+    for line in range(len(words)):
+        if len(floors) < VECTOR_QUERIES:
+            _count_by_query(common, words, line, query_words)
+        else:
+            _count_by_word(common, words, line, transposed)
+        signs = -1
+        for query in range(len(floors)):
+            signs &= common[query] - needed[query]
+        if signs < 0:
+            continue
+        total, row = int(totals[line]), first_row + order[line]
+        lost = total
+        for word in range(words.shape[1]):
+            lost -= popcount(words[line, word])
+        for query in range(len(floors)):
+            if common[query] < needed[query]:
+                continue
+            query_total, loss = query_totals[query], query_losses[query]
+            score = score_of(kind, alpha, beta, common[query] + min(loss, lost), query_total, total)
+            if score < floors[query]:
+                needed[query] = _least_shared(formula, query_total, total, floors[query]) - loss
+            elif would_keep(heaps, query, score, row):
+                if counts is not None:
+                    shared = _shared_counts(counts[0], order[line], counts[1], query)
+                    score = score_of(kind, alpha, beta, shared, query_total, total)
+                if would_keep(heaps, query, score, row):
+                    keep(heaps, query, score, row)
+
+
+@njit(inline="always")
+def _count_by_query(common: np.ndarray, words: np.ndarray, line: int, queries: np.ndarray) -> None:
+    for query in range(len(common)):
+        count = 0
+        for word in range(words.shape[1]):
+            count += popcount(words[line, word] & queries[query, word])
+        common[query] = count
+
+
+@njit(inline="always")
+def _count_by_word(common: np.ndarray, words: np.ndarray, line: int, queries: np.ndarray) -> None:
+    common[:] = 0
+    for pair in range(words.shape[1] // 2):  # rows are padded to two words
+        first, second = words[line, 2 * pair], words[line, 2 * pair + 1]
+        for query in range(len(common)):
+            common[query] += popcount(first & queries[2 * pair, query]) + popcount(
+                second & queries[2 * pair + 1, query]
+            )
+
+
+@njit(error_model="numpy")
+def _least_shared(formula: tuple[int, float, float], query: float, total: int, floor: float) -> int:
+    """The least sum at which a row of this total or more can reach the floor."""
+    kind, alpha, beta = formula
+    low, high = 0, int(min(query, 2.0**31)) + 1
+    while low < high:
+        middle = (low + high) // 2
+        if score_of(kind, alpha, beta, middle, query, max(total, middle)) >= floor:
+            high = middle
+        else:
+            low = middle + 1
+    return low
+
+
+@njit
+def _shared_counts(rows: Counts, row: int, queries: Counts, query: int) -> int:
+    values, columns, starts = rows
+    query_values, query_columns, query_starts = queries
+    # Unsigned, so that Numba does not check for negative indices.
+    entry, end = np.uint64(starts[row]), np.uint64(starts[row + 1])
+    other, other_end = np.uint64(query_starts[query]), np.uint64(query_starts[query + 1])
+    shared = np.int64(0)
+    while entry < end and other < other_end:
+        ours, theirs = np.uint64(columns[entry]), query_columns[other]
+        shared += (ours == theirs) * min(np.int64(values[entry]), np.int64(query_values[other]))
+        entry += np.uint64(ours <= theirs)
+        other += np.uint64(theirs <= ours)
+    return int(shared)

@@ -1,0 +1,31 @@
+"""What is worked out for each row alone. cpu/rows.py does the same."""
+
+import cupy
+import numpy as np
+
+from sigsim_kernels.arrays import Array
+from sigsim_kernels.blocks import Csr
+from sigsim_kernels.cuda import programs
+from sigsim_kernels.cuda.launch import address, launch_threads
+
+
+def sums_in_order(values: Array, starts: Array) -> Array:
+    """The sum of each run of float64, added from the left as the kernels do."""
+    sums = cupy.empty(len(starts) - 1)
+    arrays = address(sums, np.float64), address(values, np.float64), address(starts, np.int64)
+    launch_threads(programs.SUMS_IN_ORDER, len(sums), *arrays, len(sums))
+    return sums
+
+
+def set_level_bits(words: Array, matrix: Csr) -> None:
+    values, columns, starts, _ = matrix
+    arrays = address(values, values.dtype), address(columns, columns.dtype)
+    launch_threads(
+        programs.level_bits(values.dtype, columns.dtype),
+        32 * matrix.rows,
+        address(words, np.uint32),
+        *arrays,
+        address(starts, np.int64),
+        matrix.rows,
+        32 * words.shape[1],
+    )

@@ -1,0 +1,68 @@
+"""The kernels for dense and for sparse values. Their queries are laid out on the GPU."""
+
+import cupy
+import numpy as np
+
+from sigsim_kernels.arrays import Array
+from sigsim_kernels.blocks import CHUNK_BYTES, Block
+from sigsim_kernels.cuda import programs
+from sigsim_kernels.cuda.launch import launch, struct
+from sigsim_kernels.cuda.rows import sums_in_order
+from sigsim_kernels.cuda.scans import Visits
+from sigsim_kernels.cuda.scorer import Scorer
+from sigsim_kernels.postings import GROUP_QUERIES, query_postings
+from sigsim_kernels.queries import weighted
+from sigsim_kernels.routes import Kernel, Route
+
+
+class DenseTiles(Scorer):
+    def _lay_out(self, route: Route, model: Block, queries: Block) -> Array:
+        scoring, width, stored = self._scoring, model.width, model.arrays[0].dtype
+        in_bytes = route.kernel is Kernel.BYTES
+        values = queries.moved(gpu=True).to_dense()
+        values = weighted(values, scoring.query_weights, scoring, np.float64)
+        totals = sums_in_order(values.ravel(), cupy.arange(queries.rows + 1) * queries.width)
+        values = cupy.ascontiguousarray(values[:, :width])
+
+        shape = programs.tile_shape(queries.rows)
+        self._groups, self._strip_rows = -(-queries.rows // shape.queries), shape.rows
+        stage = programs.TILE_DEPTH * (4 if in_bytes else 1)
+        cells = cupy.zeros(
+            (self._groups * shape.queries, -(-width // stage) * stage),
+            np.uint8 if in_bytes else np.float32,
+        )
+        cells[: queries.rows, :width] = values
+        cells = cells.view(np.uint32).reshape(self._groups, shape.queries, -1).transpose(0, 2, 1)
+
+        vector = CHUNK_BYTES if in_bytes else 4
+        aligned = width % vector == 0 and self._scan.aligned
+        exact = in_bytes or route.exact_in_float32
+        arrays = (
+            self._hold(cupy.ascontiguousarray(cells), np.uint32),
+            self._hold(None if exact else values, np.float64),
+        )
+        self._arguments = struct(*arrays, width, int(aligned)), self._weighing(np.dtype(np.float64))
+        changed = scoring.metric.presence or scoring.target_weights is not None
+        self._program = programs.dense_tiles(shape, stored, in_bytes=in_bytes, weighted=changed)
+        return totals
+
+    def _launch(self, visits: Visits) -> None:
+        grid = (visits.tiles * self._groups,)
+        launch(self._program, grid, visits.struct, self._sink, *self._arguments)
+
+
+class SparseRows(Scorer):
+    def _lay_out(self, route: Route, model: Block, queries: Block) -> Array:
+        whole = np.int32 if route.largest_sum < 2**31 else np.int64
+        dtype = np.dtype(whole if route.whole else np.float64)
+        postings, totals = query_postings(queries.moved(gpu=True), self._scoring, dtype)
+        types = *map(np.dtype, (np.int32, np.uint64, np.int32, np.uint16)), dtype
+        arrays = [self._hold(*pair) for pair in zip(postings[:5], types, strict=True)]
+        self._arguments = struct(*arrays, postings.bucket_bits), self._weighing(dtype)
+        self._program = programs.sparse_rows(model.arrays[0].dtype, model.arrays[1].dtype, dtype)
+        return totals
+
+    def _launch(self, visits: Visits) -> None:
+        parts = -(-visits.span // programs.SPARSE_PART_ROWS)
+        grid = visits.tiles * parts, -(-self._queries // GROUP_QUERIES)
+        launch(self._program, grid, visits.struct, self._sink, *self._arguments)

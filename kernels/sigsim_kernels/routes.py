@@ -1,0 +1,127 @@
+"""Choose the kernel for a kind of block and a batch of queries. Every kernel gives equal scores."""
+
+import math
+from enum import Enum, auto
+from typing import NamedTuple
+
+import numpy as np
+
+from sigsim_kernels.block_set import Alike
+from sigsim_kernels.blocks import BitBlock, Block, CountBlock, CsrBlock, DenseBlock
+from sigsim_kernels.errors import SumOverflowError
+from sigsim_kernels.levels import MOST_TOTAL, WIDEST_FILTERED
+from sigsim_kernels.metrics import Formula, Scoring
+from sigsim_kernels.queries import BATCH_CELLS
+
+LARGEST_SUM = 1e300
+LARGEST_FLOAT32_SUM = 1e37
+MOST_PLANES = 32
+WIDEST_TILED = 1 << 20  # float32's error bound holds, and sums of bytes fit 32 bits
+# Below this, Tversky's rounding errors could outweigh a shared unit and break the filter's bound.
+LEAST_FILTERED_TVERSKY_WEIGHT = 1e-4
+
+
+class Kernel(Enum):
+    FILTER = auto()  # bits or small counts; it finds hits, but not every score
+    PLANES = auto()  # bits, with whole weights
+    BYTES = auto()  # dense bytes
+    TILES = auto()  # other dense values, in float32; as a filter unless that is exact
+    POSTINGS = auto()  # sparse rows
+    GENERAL = auto()
+
+
+class Route(NamedTuple):
+    kernel: Kernel
+    largest_sum: float
+    whole: bool  # so that every sum is exact, in any order
+
+    @property
+    def sum_type(self) -> np.dtype:
+        """Whole numbers below 2**53 sum exactly in float64 too, and faster."""
+        return np.dtype(np.int64 if self.whole and self.largest_sum >= 2**53 else np.float64)
+
+    @property
+    def exact_in_float32(self) -> bool:
+        return self.whole and self.largest_sum <= 2**24
+
+
+def choose_route(targets: Alike, queries: Block, scoring: Scoring, *, searching: bool) -> Route:
+    metric = scoring.metric
+    target_span, query_span = (
+        BitBlock.span if metric.presence else side.span for side in (targets, queries)
+    )
+    weight_spans = scoring.target_weight_span, scoring.query_weight_span
+    target_top = max(1, target_span.magnitude) * max(1, weight_spans[0].highest)
+    query_top = max(1, query_span.magnitude) * max(1, weight_spans[1].highest)
+    top = max(target_top, query_top)
+    terms = max(targets.most_entries, queries.most_entries, 1)
+    if top * terms > LARGEST_SUM:
+        raise SumOverflowError(top)
+    for block, span in ((targets.blocks[0], targets.span), (queries, queries.span)):
+        rounded = block.arrays[0].dtype.kind in "iu" and span.magnitude > 2**53
+        if rounded and metric.formula == Formula.PEARSON:  # the spread could be rounded away
+            raise SumOverflowError(span.magnitude)
+    largest_sum = terms * (top if metric.min_based else top * top)
+    whole = (
+        all(span.whole for span in (target_span, query_span, *weight_spans))
+        and metric.formula != Formula.PEARSON
+        and largest_sum < 2**63
+    )
+    route = Route(Kernel.GENERAL, largest_sum, whole)
+    tops = target_top, query_top
+    return route._replace(kernel=_kernel(route, targets, queries, scoring, tops, searching))
+
+
+def _kernel(
+    route: Route,
+    targets: Alike,
+    queries: Block,
+    scoring: Scoring,
+    tops: tuple[float, float],
+    searching: bool,
+) -> Kernel:
+    """`tops` bound the weighted values of the targets and of the queries."""
+    block, metric, (target_top, query_top) = targets.blocks[0], scoring.metric, tops
+    may_filter = (
+        searching
+        and route.whole
+        and scoring.target_weights is None
+        and not any(0 < w < LEAST_FILTERED_TVERSKY_WEIGHT for w in (scoring.alpha, scoring.beta))
+    )
+    plain_minima = (
+        metric.min_based
+        and not metric.presence
+        and scoring.target_weights is None
+        and scoring.query_weights is None
+    )
+    if isinstance(block, BitBlock):
+        largest_term = target_top if metric.min_based else target_top * max(tops)
+        negative = queries.span.lowest < 0 and not metric.presence
+        if not route.whole or negative or largest_term >= 2**MOST_PLANES:
+            return Kernel.GENERAL
+        one_plane = largest_term == 1 and block.width <= WIDEST_FILTERED
+        return Kernel.FILTER if may_filter and one_plane else Kernel.PLANES
+    if isinstance(block, DenseBlock):
+        if not metric.min_based or block.width > WIDEST_TILED:
+            return Kernel.GENERAL
+        in_bytes = block.values.dtype == np.uint8 and route.whole and query_top < 256
+        if plain_minima and in_bytes and queries.width == block.width:
+            return Kernel.BYTES
+        bounded = route.largest_sum < LARGEST_FLOAT32_SUM and route.sum_type == np.float64
+        return Kernel.TILES if route.exact_in_float32 or (searching and bounded) else Kernel.GENERAL
+    small = query_top * queries.most_entries < MOST_TOTAL
+    if isinstance(block, CountBlock) and may_filter and plain_minima and small:
+        return Kernel.FILTER
+    # Products of fractions need the general path's scaling.
+    return Kernel.POSTINGS if metric.min_based or route.whole else Kernel.GENERAL
+
+
+def largest_batch(targets: Alike, queries: Block, kernel: Kernel) -> int:
+    """How many queries may be laid out at once."""
+    entries = max(1, queries.most_entries)
+    if isinstance(targets.blocks[0], CsrBlock) and kernel is not Kernel.GENERAL:
+        return max(1, 2 * BATCH_CELLS // entries)
+    dense = BATCH_CELLS // queries.width
+    if isinstance(queries, CsrBlock) and kernel is Kernel.GENERAL:
+        return max(1, dense, math.isqrt(BATCH_CELLS // entries))
+    return max(1, dense)

@@ -1,0 +1,189 @@
+"""A whole search, as batches of queries against groups of partitions, and the ways to take it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+import pyarrow as pa
+from dask.delayed import Delayed
+
+from sigsim.errors import ResultTooLargeError
+from sigsim.inputs.options import row_ranges
+from sigsim.runtime.engine import compute, worker_count
+from sigsim.search.alignment import prepare_queries
+from sigsim.search.hits import Columns, Found, Request
+from sigsim.search.options import ScoringOptions
+from sigsim.search.queries import SMALLEST_BATCH_ROWS, Batch, Queries, TableQueries
+from sigsim.table.metadata import column_names, stack, to_pandas
+from sigsim.table.sources import Needs, task
+from sigsim.table.table import Table
+from sigsim_kernels.hits import Hits, Selection
+
+if TYPE_CHECKING:
+    import dask.dataframe as dd
+
+BATCH_HITS = 1 << 22
+BATCHES_A_WORKER = 2  # at once, so that one is scored while another is merged
+PILOT_QUERIES = 256
+PILOT_MARGIN = 8  # a batch may have this many times the hits that its sample foretold
+
+ITSELF = object()  # as the queries: the library's own rows
+
+
+def plan_search(
+    library: Table,
+    queries: Any,
+    selection: Selection,
+    options: ScoringOptions,
+    columns: str | Iterable[str] | None = None,
+    query_columns: str | Iterable[str] | None = None,
+    *,
+    rows: bool = False,
+) -> Search:
+    wanted, itself = library.checked_columns(columns), queries is ITSELF
+    query_wanted = tuple(dict.fromkeys(column_names(query_columns)))
+    prepared = prepare_queries(library, library if itself else queries, options, query_wanted)
+    starts = library.row_starts() if rows or itself else None
+    request = Request(
+        prepared.scoring, selection, library.id_column, wanted, query_wanted, rows, itself, starts
+    )
+    return Search(library, prepared, request)
+
+
+@dataclass(frozen=True)
+class Search:
+    library: Table
+    queries: Queries
+    request: Request
+
+    def frame(self) -> pd.DataFrame:
+        selection, size = self.request.selection, self._batch_rows()
+        if size >= self.queries.count:
+            return to_pandas(self._at_once(range(self.queries.count)))
+        tables, hits = [], 0
+        with self.request.refusing_too_many():
+            if selection.threshold == -math.inf:  # the size is known, so do not work in vain
+                selection.require_room(self.queries.count * self._most_hits_a_query())
+            for table in self._held()._in_batches(size, splitting=False):
+                selection.require_room(hits := hits + table.num_rows)
+                tables.append(table)
+        return to_pandas(stack(tables))
+
+    def tables(self) -> Iterator[pa.Table]:
+        """The hits in parts that fit in memory; at least one part, perhaps empty."""
+        size = self._batch_rows()
+        if size >= self.queries.count:
+            try:
+                return iter([pa.table(self._at_once(range(self.queries.count)))])
+            except ResultTooLargeError:
+                if not (size := self.queries.count // 2):
+                    raise
+        return self._held()._in_batches(size, splitting=True)
+
+    def lazy_frame(self) -> dd.DataFrame:
+        from sigsim.table.frames import cudf_frame, lazy_frame, pandas_frame
+
+        size, most = self._batch_rows(), self.request.selection.most_hits
+        search = self if size >= self.queries.count else self._held()
+        if min(size, self.queries.count) * self._most_hits_a_query() > most:
+            room = min(BATCH_HITS, most // PILOT_MARGIN)
+            size = max(1, min(size, int(room / max(1, search._sampled_hits_a_query()))))
+            search = search if size >= self.queries.count else search._held()
+        build = cudf_frame if self.library.device.cudf else pandas_frame
+        ranges = (range(*bounds) for bounds in row_ranges(self.queries.count, size))
+        return lazy_frame([search._task(rows, build) for rows in ranges], build(self._no_hits()))
+
+    def _batch_rows(self) -> int:
+        size, count, selection = self.queries.batch_rows, self.queries.count, self.request.selection
+        if count > SMALLEST_BATCH_ROWS:  # where partitions are too few to occupy every worker
+            shares = -(-worker_count() // self.library.source.count)
+            size = min(size, max(SMALLEST_BATCH_ROWS, -(-count // shares)))
+        room = min(BATCH_HITS, selection.most_hits)
+        if selection.threshold == -math.inf and count * (selection.k or 0) > room:
+            size = min(size, max(1, room // max(1, self._most_hits_a_query())))
+        return size
+
+    def _most_hits_a_query(self) -> int:
+        k, source = self.request.selection.k, self.library.source
+        if k is not None and k * self.queries.count <= min(
+            BATCH_HITS, self.request.selection.most_hits
+        ):
+            return k  # no need to count the rows
+        rows = sum(source.lengths()) - self.request.without_self
+        return rows if k is None else min(k, rows)
+
+    def _sampled_hits_a_query(self) -> float:
+        sample = range(0, self.queries.count, -(-self.queries.count // PILOT_QUERIES))
+        while True:
+            try:
+                return len(self._at_once(sample)["score"]) / len(sample)
+            except ResultTooLargeError:
+                if len(sample) == 1:
+                    raise
+                sample = sample[::PILOT_MARGIN]
+
+    def _held(self) -> Search:
+        """Every batch passes over the library, so it is read once if there is room to keep it."""
+        request, itself = self.request, self.request.without_self
+        library = self.library.for_many_passes((*request.columns, *request.query_columns * itself))
+        if itself:
+            queries = TableQueries(request.scoring, library, request.query_columns)
+            return Search(library, queries, request)
+        return replace(self, library=library)
+
+    def _at_once(self, rows: range) -> Columns:
+        request = self.request
+        with request.refusing_too_many():
+            batch = self.queries.batch(rows)
+            find, needs = request.finder(batch), Needs(request.columns)
+            found = self.library.source.reduce("search", find, request.merge, needs)
+        return request.result(batch.metadata, rows, found)
+
+    def _task(self, rows: range, build: Callable[[pa.Table], Any] | None = None) -> Delayed:
+        request, batch = self.request, self.queries.task(rows)
+        find = task("search-request", partial(Request.finder, request), batch)
+        merge = partial(Request.merge, request)
+        found = self.library.source.reduction("search", find, merge, Needs(request.columns))
+        return task("join", partial(_result, request, build), batch, found)
+
+    def _in_batches(self, size: int, *, splitting: bool) -> Iterator[pa.Table]:
+        """With `splitting`, a batch whose hits are too many is searched again in halves."""
+        start, count, at_once = 0, self.queries.count, BATCHES_A_WORKER * worker_count()
+        while start < count:
+            window = range(start, min(start + at_once * size, count))
+            batches = [window[first : first + size] for first in range(0, len(window), size)]
+            search = self._with_share_of_memory(len(batches)) if splitting else self
+            try:
+                with self.request.refusing_too_many():
+                    self.queries.keep_ready(window)
+                    tasks = [search._task(rows) for rows in batches]
+                    tables = compute(tasks, gpu=self.library.device.gpu)
+            except ResultTooLargeError:
+                if not splitting or len(window) == 1:
+                    raise
+                size, at_once = max(1, len(batches[0]) // 2), at_once if size > 1 else 1
+                continue
+            yield from tables
+            start = window.stop
+
+    def _with_share_of_memory(self, shares: int) -> Search:
+        selection = self.request.selection
+        selection = selection._replace(most_hits=selection.most_hits // shares)
+        return replace(self, request=replace(self.request, selection=selection))
+
+    def _no_hits(self) -> pa.Table:
+        targets = {field.name: pa.array([], field.type) for field in self.library.schema}
+        found = Found(Hits.concatenate([]), targets)
+        return pa.table(self.request.result(self.queries.schema.empty_table(), range(0), found))
+
+
+def _result(
+    request: Request, build: Callable[[pa.Table], Any] | None, batch: Batch, found: Found
+) -> Any:
+    table = pa.table(request.result(batch.metadata, batch.rows, found))
+    return build(table) if build else table
