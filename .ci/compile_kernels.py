@@ -21,14 +21,15 @@ PROGRAMS = [
     *(programs.bit_planes(chunks, pairs) for chunks, pairs in ((8, 1), (71, 16))),
     *(programs.bit_filter(c, programs.filter_query_tiles(c, 1000), None) for c in (1, 8, 64)),
     programs.bit_filter(8, 4, (U8, U64)),
-    programs.dense_tiles(programs.tile_shape(1000), U8, in_bytes=True, weighted=False),
-    programs.dense_tiles(programs.tile_shape(50), F32, in_bytes=False, weighted=False),
-    programs.dense_tiles(programs.tile_shape(1), F64, in_bytes=False, weighted=True),
+    programs.dense_tiles(programs.tile_shape(1000), U8, 4, weighted=False),
+    programs.dense_tiles(programs.tile_shape(50), F32, 1, weighted=False),
+    programs.dense_tiles(programs.tile_shape(1), F64, 1, weighted=True),
     *(programs.sparse_rows(*types) for types in ((U8, U16, I32), (I64, U64, I64), (F32, U16, F64))),
     programs.general("PACKED", np.dtype("u4"), U16, F64),
     programs.general("DENSE", F32, U16, F64),
     programs.general("CSR", U16, U64, I64),
 ]
+FROM_SM_80 = [programs.dense_tiles(programs.tile_shape(1000), F32, 2, weighted=False)]
 
 
 def complaint(program: programs.Program, architecture: str) -> str:
@@ -47,7 +48,7 @@ def main() -> int:
     names = (path.name for path in files("sigsim_kernels.cuda").iterdir())
     sources = {name.removesuffix(".cu") for name in names if name.endswith(".cu")}
     unlisted = sources - {program.name for program in PROGRAMS}
-    jobs = list(product(PROGRAMS, ARCHITECTURES))
+    jobs = [*product(PROGRAMS, ARCHITECTURES), *product(FROM_SM_80, ARCHITECTURES[1:])]
     with ThreadPoolExecutor() as pool:
         complaints = [text for text in pool.map(lambda job: complaint(*job), jobs) if text]
     complaints += [f"{name}.cu is missing from PROGRAMS" for name in sorted(unlisted)]

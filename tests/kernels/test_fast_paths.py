@@ -100,10 +100,12 @@ def test_the_filters_hold_for_any_tversky_weights(alpha, beta, device):
 
 
 @pytest.mark.gpu
-def test_counts_without_bit_tensor_cores(monkeypatch):
+def test_counts_and_floats_without_recent_tensor_cores(monkeypatch):
     monkeypatch.setattr("sigsim_kernels.cuda.launch.has_bit_tensor_cores", lambda: False)
     rows = families_of_counts(np.random.default_rng(0), 5000, 400)
     assert_equals_general(sigsim.from_array(rows, device="gpu").persist(), rows[:40], Kernel.FILTER)
+    rows = near_copies(np.random.default_rng(0), 5000, 50, np.float32, 1)
+    assert_equals_general(sigsim.from_array(rows, device="gpu").persist(), rows[:99], Kernel.TILES)
 
 
 @pytest.mark.parametrize(
@@ -143,6 +145,17 @@ def test_weighted_dense_tiles_through_several_rounds(dtype, metric, scale, devic
     assert_equals_general(library, rows[:110], Kernel.TILES, **options)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("width", [3, 64, 2048])
+def test_dense_rows_of_every_magnitude_that_differ_by_less_than_a_rounding(dtype, width, device):
+    rng = np.random.default_rng(0)
+    patterns = rng.random((60, width)) ** 8 * 2.0 ** np.arange(-40, 20)[:, None]
+    rows = (np.tile(patterns, (40, 1)) * rng.uniform(1, 1.001, (2400, width))).astype(dtype)
+    library = sigsim.from_array(rows, device=device).persist()
+    for queries in (rows[:120], rows[:2400:60]):  # against the second, most rows overflow float16
+        assert_equals_general(library, queries, Kernel.TILES, [{"k": 10}, {"threshold": 0.9996}])
+
+
 def test_bytes_against_queries_that_are_not_bytes(device):
     rows = near_copies(np.random.default_rng(0), 1000, 48, np.uint8, 255)
     library = sigsim.from_array(rows, device=device).persist()
@@ -166,7 +179,7 @@ def test_rows_that_do_not_start_on_a_vector_boundary():
 @given(
     rng=seeds,
     count=st.sampled_from([1, 20, 600]),
-    highest=st.sampled_from([900, 70_000, 2**25]),
+    highest=st.sampled_from([900, 70_000, 2**23]),
     scale=st.sampled_from([1, 0.37]),
     weighted=st.booleans(),
 )

@@ -10,29 +10,10 @@
 #include "bits.cuh"
 #include "filtered_queries.cuh"
 #include "scan.cuh"
+#include "shared_counts.cuh"
 #include "sink.cuh"
 
 static_assert(QUERY_TILES <= 4, "a strip's survivors are noted in 16 bits");
-
-// The sum of minima of two sparse rows, by merging their columns.
-__device__ inline int shared_counts(const Block& block, int row, const Queries& queries, int query) {
-    const i64 start = block.starts[row], query_start = queries.starts[query];
-    const int length = block.starts[row + 1] - start;
-    const int query_length = queries.starts[query + 1] - query_start;
-    const Column* columns = (const Column*)block.columns + start;
-    const Value* values = (const Value*)block.values + start;
-    const u64* query_columns = queries.columns + query_start;
-    const unsigned* query_values = queries.values + query_start;
-    int shared = 0;
-    for (int entry = 0, other = 0; entry < length && other < query_length;) {
-        const u64 ours = __ldg(columns + entry), theirs = __ldg(query_columns + other);
-        const unsigned least = min((unsigned)__ldg(values + entry), __ldg(query_values + other));
-        shared += ours == theirs ? least : 0;
-        entry += ours <= theirs;
-        other += theirs <= ours;
-    }
-    return shared;
-}
 
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
 bit_filter(Scan scan, Sink sink, Queries queries, i64 row_chunks, i64 visits) {
@@ -129,21 +110,30 @@ bit_filter(Scan scan, Sink sink, Queries queries, i64 row_chunks, i64 visits) {
     }
 
     // Scoring waits until here, where the queries' registers are free and the lanes work together.
-    for (unsigned note = 0; (note & 0xffff) || note_count; note &= note - 1) {
-        if (!(note & 0xffff)) note = notes[--note_count];
-        const int bit = __ffs(note) - 1;
-        const int place = first_query + 8 * (bit / 2), row = (note >> 16) + 2 * t + bit % 2;
-        if (row >= rows) continue;
-        const Block& block = *tile.stored;
-        const uint4* words = cells + row * chunks;
-        const int query = queries.order[place], total = block.totals[tile.start + row];
+    const Block& block = *tile.stored;
+    for (unsigned note = 0;;) {
+        int query = 0, total, shared, row = 0;
         auto row_number = [&] { return block.first_row + block.order[tile.start + row]; };
-        int shared = shared_bits(words, queries.words + (i64)place * chunks, chunks);
-        if constexpr (COUNTS) {
-            const int lost = min(queries.losses[place], total - shared_bits(words, words, chunks));
-            if (!sink.might_keep(query, shared + lost, total, row_number)) continue;
-            shared = shared_counts(block, block.order[tile.start + row], queries, query);
+        // Each lane goes on to a pair that is worth scoring, and then they all meet.
+        bool found = false;
+        for (; !found && ((note & 0xffff) || note_count); note &= note - 1) {
+            if (!(note & 0xffff)) note = notes[--note_count];
+            const int bit = __ffs(note) - 1, place = first_query + 8 * (bit / 2);
+            row = (note >> 16) + 2 * t + bit % 2;
+            if (row >= rows) continue;
+            const uint4* words = cells + row * chunks;
+            query = queries.order[place], total = block.totals[tile.start + row];
+            shared = shared_bits(words, queries.words + (i64)place * chunks, chunks);
+            found = true;
+            if constexpr (COUNTS) {
+                const int lost = total - shared_bits(words, words, chunks);
+                const int most = shared + min(queries.losses[place], lost);
+                found = sink.might_keep(query, most, total, row_number);
+            }
         }
-        sink.emit(query, shared, total, row_number);
+        if (!__any_sync(WHOLE_WARP, found)) return;
+        if constexpr (COUNTS)
+            shared = shared_counts(found, block, found ? block.order[tile.start + row] : 0, queries, query);
+        if (found) sink.emit(query, shared, total, row_number);
     }
 }

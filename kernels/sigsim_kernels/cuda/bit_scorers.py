@@ -47,10 +47,13 @@ class BitPlanes(Scorer):
 
 
 class BitFilter(Scorer):
+    _level_width = 0
+
     def _lay_out(self, route: Route, model: Block, queries: Block) -> Array:
         if isinstance(model, CountBlock):
             matrix = query_counts(queries.moved(gpu=True).to_csr())
-            levels, totals = level_bits(matrix, model.levels.width), cupy.empty(queries.rows)
+            self._level_width = model.levels.width
+            levels, totals = level_bits(matrix, self._level_width), cupy.empty(queries.rows)
             words, order, lost = levels.words, levels.order, losses(levels)
             totals[order] = levels.totals
             types = np.uint32, np.uint64, np.int64
@@ -83,6 +86,7 @@ class BitFilter(Scorer):
 
     def _launch(self, visits: Visits) -> None:
         shared = self._sink, self._struct
-        launch_threads(programs.LEAST_SHARED, self._bounds, *shared, int(self._open_ended))
+        modes = int(self._open_ended), 0 if visits.whole else self._level_width
+        launch_threads(programs.LEAST_SHARED, self._bounds, *shared, *modes)
         threads = 32 * visits.tiles * self._groups
         launch_threads(self._program, threads, visits.struct, *shared, self._chunks, visits.tiles)

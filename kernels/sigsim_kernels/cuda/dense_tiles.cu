@@ -1,68 +1,29 @@
 // Sums of minima over dense rows, tiled through shared memory and registers like a matrix product.
 //
-// With BYTES, a cell is four bytes, and the sum of their absolute differences, one instruction,
-// gives I = (Q + T - L1) / 2. Otherwise a cell is a weighted value in float32. Where those sums are
-// not exact they only filter, and a survivor is summed again as the general path would.
+// Where the sums of its cells (tile_cells.cuh) are not exact they only filter, and a survivor is
+// summed again as the general path would.
 //
 // Value: the block's type. A thread holds ROWS_EACH by QUERIES_EACH sums, and QUERY_THREADS threads
 // share each row.
 #include "scan.cuh"
 #include "sink.cuh"
+#include "tile_cells.cuh"
 #include "weighing.cuh"
-
-#if BYTES
-typedef unsigned Cell;
-#else
-typedef float Cell;
-#endif
 
 constexpr int ROW_THREADS = THREADS / QUERY_THREADS;
 constexpr int ROWS = ROW_THREADS * ROWS_EACH, QUERIES = QUERY_THREADS * QUERIES_EACH;
 constexpr int ROW_RUN = ROWS_EACH < 4 ? ROWS_EACH : 4;  // neighbours, read as one vector
-constexpr int VALUES_A_CELL = BYTES ? 4 : 1;
 constexpr int ROW_LOADS = ROWS * DEPTH / 4 / THREADS;
 constexpr int QUERY_LOADS = (QUERIES * DEPTH / 4 + THREADS - 1) / THREADS;
 static_assert(DEPTH == 16, "four neighbouring lanes load a row's share of a stage");
-
-template <class Item, int COUNT>
-struct alignas(sizeof(Item) * COUNT < 16 ? sizeof(Item) * COUNT : 16) Vector {
-    Item at[COUNT];
-};
-typedef Vector<Cell, 4> Cells;
-#if BYTES
-typedef Cells Loaded;
-#else
-typedef Vector<Value, 4> Loaded;
-#endif
 
 struct Queries {
     const Cells* cells;    // [group, cell, query of the group], padded with zeros
     const double* values;  // [query, column]; null if the cells' sums are exact
     i64 width;             // of the targets
     i64 aligned;           // whether every row may be read in whole vectors
+    double scale;          // of the cells, a power of two
 };
-
-// The four cells from a column on, with zeros beyond the row's end.
-__device__ inline Loaded load(const Value* row, int column, int width, bool aligned) {
-    Loaded loaded = {};
-    if (aligned) return column < width ? *(const Loaded*)(row + column) : loaded;
-#pragma unroll
-    for (int index = 0; index < 4 * VALUES_A_CELL; ++index) {
-        if (column + index >= width) break;
-#if BYTES
-        loaded.at[index / 4] |= (unsigned)row[column + index] << 8 * (index % 4);
-#else
-        loaded.at[index] = row[column + index];
-#endif
-    }
-    return loaded;
-}
-
-__device__ inline float add_pair(float sum, float a, float b) { return sum + fminf(a, b); }
-__device__ inline unsigned add_pair(unsigned sum, unsigned a, unsigned b) {
-    asm("vabsdiff4.u32.u32.u32.add %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
-    return sum;
-}
 
 // Where a thread's `index`-th row or query lies in the thread block's tile.
 template <int RUN, int SPREAD>
@@ -73,13 +34,14 @@ __device__ inline int place_of(int thread, int index) {
 // The grid is [visit and group of queries]. Neighbours share a tile, and so find it in the cache.
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
 dense_tiles(Scan scan, Sink sink, Queries queries, Weighing weighing) {
-    __shared__ __align__(16) Cell row_cells[2][DEPTH][ROWS + 4], query_cells[2][DEPTH][QUERIES];
-    __shared__ Cell row_totals[ROWS];
+    __shared__ __align__(16) unsigned row_cells[2][DEPTH][ROWS + 4], query_cells[2][DEPTH][QUERIES];
+    __shared__ CellSum row_totals[ROWS];
     const int groups = (sink.queries + QUERIES - 1) / QUERIES, group = blockIdx.x % groups;
     const Tile tile = locate(scan, blockIdx.x / groups);
     const int width = queries.width, stages = (width - 1) / (DEPTH * VALUES_A_CELL) + 1;
     const int row_thread = threadIdx.x / QUERY_THREADS, query_thread = threadIdx.x % QUERY_THREADS;
     const int loaded_row = threadIdx.x / 4, loaded_cell = threadIdx.x % 4 * 4;
+    const float scale = queries.scale;
     const Value* values = (const Value*)tile.block.values;
     const Cells* group_cells = queries.cells + (i64)group * stages * (DEPTH * QUERIES / 4);
     auto row_of = [&](int pair) {
@@ -93,7 +55,7 @@ dense_tiles(Scan scan, Sink sink, Queries queries, Weighing weighing) {
     int passes = 0;
 #pragma unroll 1
     for (int first = tile.start; first < tile.stop; first += ROWS, ++passes) {
-        Cell sums[ROWS_EACH][QUERIES_EACH] = {}, totals[ROW_LOADS] = {};
+        CellSum sums[ROWS_EACH][QUERIES_EACH] = {}, totals[ROW_LOADS] = {};
         Loaded next_rows[ROW_LOADS];
         Cells next_queries[QUERY_LOADS];
         auto fetch = [&](int stage) {
@@ -109,18 +71,17 @@ dense_tiles(Scan scan, Sink sink, Queries queries, Weighing weighing) {
                     next_queries[n] = group_cells[stage * (DEPTH * QUERIES / 4) + index];
         };
         auto store = [&](int stage) {
+            auto weigh = [&](int place, auto value) -> float {
+                const int column = (stage * DEPTH + loaded_cell) * VALUES_A_CELL + place;
+                if constexpr (WEIGHTED) return weighing(min(column, width - 1), value);
+                else return value;
+            };
 #pragma unroll
             for (int n = 0; n < ROW_LOADS; ++n) {
 #pragma unroll
-                for (int index = 0; index < 4; ++index) {
-                    Cell cell = next_rows[n].at[index];
-                    if constexpr (WEIGHTED) {
-                        const int column = min(stage * DEPTH + loaded_cell + index, width - 1);
-                        cell = weighing(column, next_rows[n].at[index]);
-                    }
-                    totals[n] = BYTES ? add_pair(totals[n], cell, Cell()) : totals[n] + cell;
-                    row_cells[stage % 2][loaded_cell + index][loaded_row + n * THREADS / 4] = cell;
-                }
+                for (int index = 0; index < 4; ++index)
+                    row_cells[stage % 2][loaded_cell + index][loaded_row + n * THREADS / 4] =
+                        cell_of(next_rows[n], index, weigh, scale, totals[n]);
             }
 #pragma unroll
             for (int n = 0; n < QUERY_LOADS; ++n)
@@ -136,7 +97,7 @@ dense_tiles(Scan scan, Sink sink, Queries queries, Weighing weighing) {
             if (stage + 1 < stages) fetch(stage + 1);
 #pragma unroll UNROLLED
             for (int cell = 0; cell < DEPTH; ++cell) {
-                typedef Vector<Cell, ROW_RUN> RowRun;
+                typedef Vector<unsigned, ROW_RUN> RowRun;
                 RowRun ours[ROWS_EACH / ROW_RUN];
                 Cells theirs[QUERIES_EACH / 4];
 #pragma unroll
@@ -148,9 +109,8 @@ dense_tiles(Scan scan, Sink sink, Queries queries, Weighing weighing) {
 #pragma unroll
                 for (int r = 0; r < ROWS_EACH; ++r) {
 #pragma unroll
-                    for (int q = 0; q < QUERIES_EACH; ++q)
-                        sums[r][q] = add_pair(
-                            sums[r][q], ours[r / ROW_RUN].at[r % ROW_RUN], theirs[q / 4].at[q % 4]);
+                    for (int n = 0; n < QUERIES_EACH / 4; ++n)
+                        add_pairs(sums[r] + 4 * n, ours[r / ROW_RUN].at[r % ROW_RUN], theirs[n]);
                 }
             }
         }
@@ -164,12 +124,11 @@ dense_tiles(Scan scan, Sink sink, Queries queries, Weighing weighing) {
         __syncthreads();
 
         // A copy in memory, so that the code for a pair need not be unrolled.
-        Cell listed[ROWS_EACH * QUERIES_EACH];
+        CellSum listed[ROWS_EACH * QUERIES_EACH];
 #pragma unroll
         for (int pair = 0; pair < ROWS_EACH * QUERIES_EACH; ++pair)
             listed[pair] = sums[pair / QUERIES_EACH][pair % QUERIES_EACH];
-        // Each addition and cast errs by 2^-24 of the sum at most, or flushes a subnormal.
-        const double error = 1.1 * (width + 8) * 0x1p-24, flushed = width * 0x1p-125;
+        const Bounds bounds(width, queries.scale);
         u64 surviving = 0;
 #pragma unroll 1
         for (int pair = 0; pair < ROWS_EACH * QUERIES_EACH; ++pair) {
@@ -180,7 +139,7 @@ dense_tiles(Scan scan, Sink sink, Queries queries, Weighing weighing) {
             if (BYTES || !queries.values) {
                 const double shared = BYTES ? (sink.query_totals[query] + total - sum) / 2 : sum;
                 sink.emit(query, shared, total, row_number);
-            } else if (sink.might_keep(query, sum + sum * error + flushed, total - total * error, row_number)) {
+            } else if (sink.might_keep(query, bounds.most_shared(sum), bounds.least_total(total), row_number)) {
                 surviving |= 1ull << pair;
             }
         }

@@ -83,12 +83,14 @@ def tile_shape(queries: int) -> TileShape:
     return TileShape(4, 8, 4) if queries <= 96 else TileShape(8, 8, 16)
 
 
-def dense_tiles(shape: TileShape, value: np.dtype, *, in_bytes: bool, weighted: bool) -> Program:
+def dense_tiles(
+    shape: TileShape, value: np.dtype, values_a_cell: int, *, weighted: bool
+) -> Program:
     macros = {
         **{name.upper(): size for name, size in shape._asdict().items()},
         "Value": value,
         "Sum": np.dtype(np.float64),
-        "BYTES": int(in_bytes),
+        "VALUES_A_CELL": values_a_cell,
         "WEIGHTED": int(weighted),
         "DEPTH": TILE_DEPTH,
         "UNROLLED": 16,

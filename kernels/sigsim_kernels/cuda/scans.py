@@ -17,6 +17,7 @@ SAMPLED_TILES = 2048  # enough to meet every total in a sample, and to fill the 
 class Visits(NamedTuple):
     tiles: int
     span: int
+    whole: bool  # rather than a sample
     struct: Struct
 
 
@@ -44,7 +45,7 @@ class Scan:
             span = min(max(1, strips) * strip_rows, TILE_ROWS)
             stride = max(1, round(min(self._tiles * span, self._rows) / wanted))
         table = address(self._table, np.int64), len(self.kind.blocks), self._tiles
-        return Visits(-(-self._tiles // stride), span, struct(*table, stride, span))
+        return Visits(-(-self._tiles // stride), span, fraction >= 1, struct(*table, stride, span))
 
 
 def _bits(block: Block) -> BitBlock | None:

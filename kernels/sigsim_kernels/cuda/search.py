@@ -31,6 +31,7 @@ THRESHOLD_CANDIDATES = 1 << 22
 SHORTEST_LIST = 1024
 LIST_MARGIN = 4  # over the k * growth candidates that a round is expected to find
 RETRY_GROWTH = 16
+GROWTH = 16
 SORTED_ON_HOST = 2048
 SCORERS = {
     Kernel.FILTER: BitFilter,
@@ -123,7 +124,7 @@ def _plan_rounds(rows: int, queries: int, k: int | None) -> tuple[int, list[floa
     if k is None:
         return min(rows, max(SHORTEST_LIST, THRESHOLD_CANDIDATES // queries)), [1.0]
     # Few queries can afford long lists, and so need fewer and smaller samples.
-    growth, shortest = (128, 8 * SHORTEST_LIST) if queries * k <= 1024 else (16, SHORTEST_LIST)
+    growth, shortest = (128, 8 * SHORTEST_LIST) if queries * k <= 1024 else (GROWTH, SHORTEST_LIST)
     capacity = min(rows, max(shortest, LIST_MARGIN * growth * k))
     fractions = [1.0]
     while fractions[0] * rows > capacity:
