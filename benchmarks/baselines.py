@@ -68,19 +68,45 @@ def array_search(rows: cupy.ndarray, queries: np.ndarray, k: int) -> pd.DataFram
     """Ruzicka by CuPy's array operations."""
     found = []
     for query_id, query in enumerate(cupy.asarray(queries)):
-        least, most = (pick(rows, query).sum(axis=1) for pick in (cupy.minimum, cupy.maximum))
+        least, most = (
+            pick(rows, query).sum(axis=1, dtype=np.float64) for pick in (cupy.minimum, cupy.maximum)
+        )
         found.append(_best(least / most, query_id, 0, k))
     return _merged(found, k)
 
 
-def check(hits: pd.DataFrame, expected: pd.DataFrame) -> None:
+def list_search(blocks: Iterable[tuple], queries: dict[int, tuple], k: int) -> pd.DataFrame:
+    """Ruzicka by CuPy's array operations, on sorted features with their counts.
+
+    A block also has the start of each row.
+    """
+    found, first_row = [], 0
+    for features, counts, starts in blocks:
+        totals = _row_sums(counts, starts)
+        for query_id, (own_features, own_counts) in queries.items():
+            slots = cupy.minimum(cupy.searchsorted(own_features, features), len(own_features) - 1)
+            least = cupy.minimum(own_counts[slots], counts) * (own_features[slots] == features)
+            shared = _row_sums(least, starts)
+            scores = shared / (int(own_counts.sum()) + totals - shared)
+            found.append(_best(scores, query_id, first_row, k))
+        first_row += len(totals)
+    return _merged(found, k)
+
+
+def check(hits: pd.DataFrame, expected: pd.DataFrame, tolerance: float = 0) -> None:
     hits = hits[hits["query_id"].isin(expected["query_id"])].reset_index(drop=True)
-    pd.testing.assert_frame_equal(hits[expected.columns], expected, check_exact=True)
+    for name in ("query_id", "target_id"):
+        np.testing.assert_array_equal(hits[name], expected[name])
+    np.testing.assert_allclose(hits["score"], expected["score"], rtol=tolerance)
 
 
 def unpacked(words: cupy.ndarray) -> cupy.ndarray:
     bits = cupy.unpackbits(words.view(np.uint8).ravel(), bitorder="little")
     return bits.reshape(-1, 64 * words.shape[-1]).astype(np.uint16)
+
+
+def _row_sums(values: cupy.ndarray, starts: cupy.ndarray) -> cupy.ndarray:
+    return cupy.diff(cupy.append(0, cupy.cumsum(values, dtype=np.int64))[starts])
 
 
 def _best(scores: cupy.ndarray, query_id: int, first_row: int, k: int) -> np.ndarray:

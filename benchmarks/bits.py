@@ -1,59 +1,23 @@
 """Top-10 search over 1024-bit fingerprints on one GPU, through the public interface.
 
-Each figure is the median of whole `search` calls, and each answer is checked. The exit status
-is 1 if a target is missed; the targets are for an H100.
+Each figure is the median of whole `search` calls, and each answer is checked.
 """
 
-import argparse
-import gc
-import statistics
 import sys
 import time
-from collections.abc import Callable
 from functools import partial
 
-import cupy
 import numpy as np
-import pandas as pd
-from cupyx.scipy.sparse import csr_matrix
 
 import baselines
 import recombine
 import sigsim
+from card import gpu_gigabytes, release, run_cases
+from harness import report, timed
 
 K = 10
 WEIGHTS = np.arange(recombine.WIDTH, 0, -1)
 CHECKED_QUERIES = 64
-missed: list[str] = []
-
-
-def report(what: str, value: float, unit: str, *, at_most: float = 0, at_least: float = 0) -> None:
-    target = f"at most {at_most:g}" if at_most else f"at least {at_least:g}" if at_least else ""
-    if (at_most and value > at_most) or value < at_least:
-        missed.append(what)
-        target += ": MISSED"
-    print(f"  {what:<52}{value:>10.3g} {unit:<9}{target}", flush=True)
-
-
-def timed(search: Callable[[], pd.DataFrame], repeats: int) -> tuple[pd.DataFrame, float]:
-    hits, seconds = search(), []  # the first call compiles
-    for _ in range(repeats):
-        start = time.perf_counter()
-        again = search()
-        seconds.append(time.perf_counter() - start)
-        assert again.equals(hits)
-    return hits, statistics.median(seconds)
-
-
-def gpu_gigabytes() -> float:
-    """All that is in use on the card. CuPy's pool gives nothing back, so this is near the peak."""
-    free, total = cupy.cuda.Device().mem_info
-    return (total - free) / 1e9
-
-
-def release() -> None:
-    gc.collect()
-    cupy.get_default_memory_pool().free_all_blocks()
 
 
 def one_query(parents: np.ndarray, rows: int) -> None:
@@ -104,43 +68,12 @@ def streaming(parents: np.ndarray, rows: int) -> None:
     baselines.check(hits, baselines.popcount_search(blocks, {0: query[0]}, K))
 
 
-def general_path(parents: np.ndarray, rows: int) -> None:
-    print(f"The general path: 64 queries over {rows:,} rows with counts in place of the bits")
-    bits = baselines.unpacked(recombine.children(parents, 1, rows + 64))
-    counts = bits * cupy.random.default_rng(0).integers(1, 4, bits.shape, np.uint16)
-    counts, queries = counts[:rows], counts[rows:].get()
-    expected = baselines.array_search(counts, queries[:8], K)
-    for name, matrix in {"dense": counts, "CSR": csr_matrix(counts.astype(np.float32))}.items():
-        library = sigsim.from_array(matrix).persist()
-        hits, seconds = timed(partial(library.search, queries, k=K), 5)
-        report(name, len(queries) * rows / seconds, "pairs/s")
-        baselines.check(hits, expected)
-
-
 CASES = {
     "one": (one_query, 100_000_000),
     "many": (many_queries, 20_000_000),
-    "general": (general_path, 1_000_000),
     "streaming": (streaming, 800_000_000),
 }
 
-
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("fingerprints", help="real 1024-bit fingerprints, such as an FPS file")
-    parser.add_argument("--case", choices=CASES, action="append", help="by default, all")
-    parser.add_argument("--scale", type=float, default=1, help="a factor on the numbers of rows")
-    arguments = parser.parse_args()
-    parents = recombine.read_parents(arguments.fingerprints)
-    card = cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
-    print(f"{card}; rows grown from {len(parents):,} fingerprints")
-    for name in arguments.case or CASES:
-        run, rows = CASES[name]
-        release()
-        run(parents, int(rows * arguments.scale))
-    print(f"All answers are right; {len(missed)} targets missed.")
-    return bool(missed)
-
-
 if __name__ == "__main__":
-    sys.exit(main())
+    wanted = "real 1024-bit fingerprints, such as an FPS file"
+    sys.exit(run_cases(CASES, __doc__, wanted, recombine.read_parents))

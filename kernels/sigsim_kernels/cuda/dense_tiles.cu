@@ -95,7 +95,7 @@ dense_tiles(Scan scan, Sink sink, Queries queries, Weighing weighing) {
             store(stage);
             __syncthreads();  // one is enough, as the last stage is read from the other buffer
             if (stage + 1 < stages) fetch(stage + 1);
-#pragma unroll UNROLLED
+#pragma unroll
             for (int cell = 0; cell < DEPTH; ++cell) {
                 typedef Vector<unsigned, ROW_RUN> RowRun;
                 RowRun ours[ROWS_EACH / ROW_RUN];

@@ -93,7 +93,6 @@ def dense_tiles(
         "VALUES_A_CELL": values_a_cell,
         "WEIGHTED": int(weighted),
         "DEPTH": TILE_DEPTH,
-        "UNROLLED": 16,
         "RESIDENT_BLOCKS": 2 if shape.queries_each > 4 else 4,
     }
     return Program("dense_tiles", tuple(macros.items()))

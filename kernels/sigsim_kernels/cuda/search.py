@@ -5,6 +5,7 @@ ever larger samples raise the cut first: the k-th best of a sample is never bett
 k-th best, so nothing is lost. A query whose list overflows is searched again with a longer one.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 
 import cupy
@@ -31,7 +32,9 @@ THRESHOLD_CANDIDATES = 1 << 22
 SHORTEST_LIST = 1024
 LIST_MARGIN = 4  # over the k * growth candidates that a round is expected to find
 RETRY_GROWTH = 16
-GROWTH = 16
+GROWTH = 16  # of the sample, from one round to the next
+COUNTS_GROWTH = 6  # a loose cut costs more where each survivor is rescored
+RESCORING_ROWS = 50_000  # for each of the k hits: the rows whose scan costs as much
 SORTED_ON_HOST = 2048
 SCORERS = {
     Kernel.FILTER: BitFilter,
@@ -54,6 +57,7 @@ class _Scanner:
         ]
         batches = (largest_batch(scan.kind, queries, route.kernel) for scan, route in self._routes)
         self.largest_batch = min(BATCH_QUERIES, *batches)
+        self.has_counts = any(isinstance(s.kind.blocks[0], CountBlock) for s, _ in self._routes)
 
     def scorers(self, numbers: np.ndarray, output: Output) -> list[Scorer]:
         queries = subset(self._queries, numbers)
@@ -94,7 +98,7 @@ def _search(
 ) -> Iterator[Hits]:
     """Ranked hits, in parts that share no query."""
     k, scanner = selection.k, _Scanner(blocks, queries, scoring, searching=True)
-    capacity, fractions = _plan_rounds(blocks.rows, queries.rows, k)
+    capacity, fractions = _plan_rounds(blocks.rows, queries.rows, k, scanner.has_counts)
     cuts = np.empty(queries.rows, CANDIDATE)
     cuts["score"], cuts["row"] = selection.threshold, 2**63 - 1
     capacities = np.full(queries.rows, capacity)
@@ -119,16 +123,21 @@ def _search(
         waiting, fractions = np.concatenate([waiting[:0], *overflowed]), [1.0]
 
 
-def _plan_rounds(rows: int, queries: int, k: int | None) -> tuple[int, list[float]]:
+def _plan_rounds(rows: int, queries: int, k: int | None, counts: bool) -> tuple[int, list[float]]:
     """The length of a query's list, and the fraction of the rows that each round scans."""
     if k is None:
         return min(rows, max(SHORTEST_LIST, THRESHOLD_CANDIDATES // queries)), [1.0]
-    # Few queries can afford long lists, and so need fewer and smaller samples.
-    growth, shortest = (128, 8 * SHORTEST_LIST) if queries * k <= 1024 else (GROWTH, SHORTEST_LIST)
-    capacity = min(rows, max(shortest, LIST_MARGIN * growth * k))
+    growth = last_growth = float(GROWTH)
+    shortest = SHORTEST_LIST
+    if queries * k <= 1024:  # these can afford long lists, and so need fewer and smaller samples
+        growth, last_growth, shortest = 128, 128, 8 * SHORTEST_LIST
+    elif counts:  # the smaller the table, the more of it is worth scanning for a tighter cut
+        growth = COUNTS_GROWTH
+        last_growth = min(max(2, math.sqrt(rows / (k * RESCORING_ROWS))), growth)
+    capacity = min(rows, max(shortest, int(LIST_MARGIN * growth * k)))
     fractions = [1.0]
     while fractions[0] * rows > capacity:
-        fractions.insert(0, fractions[0] / growth)
+        fractions.insert(0, fractions[0] / (growth if len(fractions) > 1 else last_growth))
     return capacity, fractions
 
 
