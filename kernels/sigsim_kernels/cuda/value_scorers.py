@@ -17,7 +17,6 @@ from sigsim_kernels.postings import GROUP_QUERIES, query_postings
 from sigsim_kernels.queries import weighted
 from sigsim_kernels.routes import Kernel, Route
 
-
 WIDEST_IN_HALVES = 1 << 14  # the tensor cores' rounding errors grow with the width
 
 
