@@ -1,4 +1,5 @@
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -78,6 +79,8 @@ def test_signatures_and_a_chosen_type(device):
         ({"a": [-1] * 3, "b": np.uint64([1, 2, 2**64 - 1])}, {}, "column 'b'.*would be rounded"),
         ({"a": [1, 2, 2**63 - 1]}, {}, "float64 cannot hold"),
         ({"a": [1, 2, 2**24 + 1]}, {"dtype": "f4"}, "float32 cannot hold"),
+        ({"a": [1, 2, 2**24 + 1], "b": [0.5] * 3}, {"dtype": "f4"}, "float32 cannot hold"),
+        ({"a": [1, 2, 3]}, {"dtype": "nonsense"}, "must be a NumPy type"),
         ({"a": [1, 2, 3]}, {"dtype": "i4"}, "must be float32 or float64"),
         ({"a": [1, 2, None]}, {}, "column 'a': the value is missing"),
         ({"a": [1, 2, 3], "b": list("xyz")}, {}, "column 'b' holds text"),
@@ -95,3 +98,8 @@ def test_a_frame_given_as_an_array_is_not_rounded_either(dtype):
     frame = pd.DataFrame({"a": pd.array([1, 2**53 + 1], dtype), "b": 0.5})
     with pytest.raises(sigsim.InputError, match=r"row 1, column 'a'.*would be rounded"):
         sigsim.from_array(frame, device="cpu")
+
+
+def test_a_dask_series_is_refused():
+    with pytest.raises(sigsim.InputError, match="Dask frame or series"):
+        sigsim.to_sparse_dask_array(dd.from_pandas(pd.Series([1, 2]), 1), device="cpu")

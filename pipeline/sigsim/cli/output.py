@@ -102,6 +102,8 @@ def _write_text(
 
 def _as_cells(column: pa.ChunkedArray) -> Any:
     """Bytes as hex, and lists in full: pandas would shorten a long one."""
+    if pa.types.is_timestamp(column.type) and not column.type.tz:
+        return column.cast(pa.large_string())  # pandas would pick a format for each batch
     if not pa.types.is_nested(column.type) and "binary" not in str(column.type):
         return column
     values = column.to_pylist()

@@ -44,6 +44,9 @@ def search(
     query_counts: Annotated[
         str | None, Option(help="Replaces --counts for the queries.", rich_help_panel=INPUT)
     ] = None,
+    query_kind: Annotated[
+        str | None, Option(help="Replaces --kind for the queries.", rich_help_panel=INPUT)
+    ] = None,
     device: shared.Device = "auto",
     scheduler: shared.Scheduler = None,
     workers: shared.Workers = None,
@@ -58,7 +61,7 @@ def neighbors(**options: object) -> None:
 
 
 # Typer reads the options off the signature, so the two commands cannot drift apart.
-OF_THE_QUERY_FILE = ("queries", "query_id", "query_signature", "query_counts")
+OF_THE_QUERY_FILE = ("queries", "query_id", "query_signature", "query_counts", "query_kind")
 _PARAMETERS = [
     p for p in inspect.signature(search).parameters.values() if p.name not in OF_THE_QUERY_FILE
 ]
@@ -99,6 +102,8 @@ def _run(asked: SimpleNamespace) -> None:
     library_options = (
         applicable(given, library_files) if query_files and inherited == given else given
     )
+    if asked.query_kind not in (None, inherited.kind):
+        inherited = replace(inherited, kind=asked.query_kind or None, counts=None)
     query_options = replace(
         inherited,
         signature=comma_list(asked.query_signature) or inherited.signature,

@@ -26,6 +26,7 @@ from sigsim_kernels.blocks import Csr
 from sigsim_kernels.errors import BadRowError
 
 CSR_INDEX_BYTES = 8
+IDS_HINT = "if these are feature ids, give them as sets, or as dicts of counts"
 
 
 def array_contents(
@@ -154,7 +155,7 @@ def _from_sequence(values: Any, name: str) -> np.ndarray:
         for row, width in enumerate(widths):
             if width != widths[0]:
                 message = f"the signature's width is {width} values, not {widths[0]}"
-                raise InputError(f"{name}, row {row}: {message}") from None
+                raise InputError(f"{name}, row {row}: {message}; {IDS_HINT}") from None
         raise InputError(f"{name} is not a matrix of numbers: {error}") from None
 
 

@@ -28,7 +28,9 @@ NAME = "the frame"
 
 def is_frame(value: object) -> bool:
     return isinstance(value, pd.DataFrame) or (
-        (is_cudf(value) or is_dask_collection(value)) and hasattr(value, "columns")
+        (is_cudf(value) or is_dask_collection(value))
+        and hasattr(value, "columns")
+        and getattr(value, "ndim", 2) == 2
     )
 
 

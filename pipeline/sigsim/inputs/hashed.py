@@ -82,6 +82,11 @@ def listed_rows(values: Any, name: str) -> Csr:
         raise InputError(
             f"{name} must be lists or dicts of feature ids, not {type(values).__name__}"
         )
+    if isinstance(values, pd.Series) and any(map(np.isscalar, values.iloc[:1])):
+        raise InputError(
+            f"{name} is a series of single values: pass its to_dict() for counts by feature id, "
+            "or its to_numpy() for feature ids"
+        )
     rows = [values] if isinstance(values, Mapping) else list(values)
     if not any(isinstance(row, Iterable) for row in rows) and (rows or isinstance(values, Set)):
         rows = [rows]

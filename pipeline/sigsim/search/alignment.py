@@ -9,7 +9,7 @@ import pyarrow as pa
 from dask.base import is_dask_collection
 
 from sigsim.errors import InputError, listed
-from sigsim.inputs.arrays import array_contents, as_matrix, is_sparse
+from sigsim.inputs.arrays import IDS_HINT, array_contents, as_matrix, is_sparse
 from sigsim.inputs.hashed import is_keyed
 from sigsim.inputs.options import Options
 from sigsim.inputs.pieces import Recipes, assemble
@@ -128,10 +128,14 @@ def _union_space(library: Table, queries: Table) -> FeatureSpace:
         could_be_packed = queries.dtype.kind == "u" and (
             0 <= 8 * queries.dtype.itemsize * theirs.width - ours.width < 64
         )
-        hint = "; if they are packed bits, set their kind to 'packed'"
+        hint = ""
+        if not aligned and could_be_packed:
+            hint = "; if they are packed bits, set their kind to 'packed'"
+        elif not aligned and queries.name == NAME and queries.dtype.kind in "iu" and not ours.names:
+            hint = f"; {IDS_HINT}"
         raise InputError(
             f"{queries.name}, row 0: the signatures ({theirs}) do not match those of "
-            f"{library.name} ({ours}){hint if could_be_packed and not aligned else ''}"
+            f"{library.name} ({ours}){hint}"
         )
     return FeatureSpace(ours.width + len(extra), ours.names and ours.names + extra)
 

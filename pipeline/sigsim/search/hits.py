@@ -21,6 +21,7 @@ from sigsim_kernels.metrics import Scoring
 from sigsim_kernels.search import find_hits
 
 REMEDY = "raise the threshold, lower k, search fewer queries at a time, or pass compute=False"
+STREAMED_REMEDY = "raise the threshold, lower k, or raise the Dask setting sigsim.max-hits"
 
 Columns = dict[str, Any]  # NumPy and Arrow arrays, by name
 
@@ -42,6 +43,7 @@ class Request:
     with_rows: bool
     without_self: bool  # the queries are the library's own rows
     row_starts: np.ndarray | None  # of the library, for either of those
+    remedy: str = REMEDY  # for too many hits
 
     def finder(self, batch: Batch) -> Callable[[Group], Found]:
         return partial(self._find, batch.block, batch.rows)
@@ -88,10 +90,10 @@ class Request:
             message = (
                 f"the result has more than {self.selection.most_hits:,} hits, too many for memory"
             )
-            raise ResultTooLargeError(f"{message}; {REMEDY}") from None
+            raise ResultTooLargeError(f"{message}; {self.remedy}") from None
         except MemoryError as error:
             message = f"the search ran out of memory ({error})"
-            raise ResultTooLargeError(f"{message}; use smaller partitions, {REMEDY}") from None
+            raise ResultTooLargeError(f"{message}; use smaller partitions, {self.remedy}") from None
 
     def _find(self, queries: Block, rows: range, group: Group) -> Found:
         selection = self.selection

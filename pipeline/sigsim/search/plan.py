@@ -6,8 +6,10 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 from dask.delayed import Delayed
@@ -16,7 +18,7 @@ from sigsim.errors import ResultTooLargeError
 from sigsim.inputs.options import row_ranges
 from sigsim.runtime.engine import compute, worker_count
 from sigsim.search.alignment import prepare_queries
-from sigsim.search.hits import Columns, Found, Request
+from sigsim.search.hits import STREAMED_REMEDY, Columns, Found, Request
 from sigsim.search.options import ScoringOptions
 from sigsim.search.queries import SMALLEST_BATCH_ROWS, Batch, Queries, TableQueries
 from sigsim.table.metadata import column_names, stack, to_pandas
@@ -81,22 +83,21 @@ class Search:
             try:
                 return iter([pa.table(self._at_once(range(self.queries.count)))])
             except ResultTooLargeError:
-                if not (size := self.queries.count // 2):
-                    raise
-        return self._held()._in_batches(size, splitting=True)
+                size = max(1, self.queries.count // 2)
+        return self._streamed()._held()._in_batches(size, splitting=True)
 
     def lazy_frame(self) -> dd.DataFrame:
         from sigsim.table.frames import cudf_frame, lazy_frame, pandas_frame
 
-        size, most = self._batch_rows(), self.request.selection.most_hits
-        search = self if size >= self.queries.count else self._held()
-        if min(size, self.queries.count) * self._most_hits_a_query() > most:
-            room = min(BATCH_HITS, most // PILOT_MARGIN)
-            size = max(1, min(size, int(room / max(1, search._sampled_hits_a_query()))))
-            search = search if size >= self.queries.count else search._held()
+        size, count = self._batch_rows(), self.queries.count
+        search = self._streamed() if size >= count else self._streamed()._held()
+        bounds = row_ranges(count, size)
+        if min(size, count) * self._most_hits_a_query() > self.request.selection.most_hits:
+            bounds = search._bounds_by_sample(size)
+            search = search._held() if len(bounds) > 1 else search
         build = cudf_frame if self.library.device.cudf else pandas_frame
-        ranges = (range(*bounds) for bounds in row_ranges(self.queries.count, size))
-        return lazy_frame([search._task(rows, build) for rows in ranges], build(self._no_hits()))
+        parts = [search._task(range(*each), build) for each in bounds]
+        return lazy_frame(parts, build(self._no_hits()))
 
     def _batch_rows(self) -> int:
         size, count, selection = self.queries.batch_rows, self.queries.count, self.request.selection
@@ -117,15 +118,30 @@ class Search:
         rows = sum(source.lengths()) - self.request.without_self
         return rows if k is None else min(k, rows)
 
-    def _sampled_hits_a_query(self) -> float:
-        sample = range(0, self.queries.count, -(-self.queries.count // PILOT_QUERIES))
+    def _bounds_by_sample(self, size: int) -> list[tuple[int, int]]:
+        """Batches of about `size` queries at most, and shorter where a sample has many hits."""
+        count, most = self.queries.count, self.request.selection.most_hits
+        # A run of duplicates that falls between two samples has at most step**2 hits.
+        step = min(-(-count // PILOT_QUERIES), math.isqrt(most // PILOT_MARGIN))
+        sample, hits = self._sampled_hits(range(0, count, max(step, -(-count // size))))
+        hits = np.maximum(np.maximum(hits, np.append(hits[1:], 0)), hits.mean())
+        room, edges = max(1, min(BATCH_HITS, most // PILOT_MARGIN)), np.append(sample, count)
+        filled = np.append(0, np.cumsum(np.diff(edges) * np.maximum(hits / room, 1 / size)))
+        starts = np.interp(np.arange(math.ceil(filled[-1] - 1e-9)), filled, edges).round()
+        return list(pairwise(np.unique([0, *starts.astype(np.int64), count]).tolist()))
+
+    def _sampled_hits(self, sample: range) -> tuple[range, np.ndarray]:
+        """The sample, thinned if its hits are too many, and the number of hits of each query."""
         while True:
             try:
-                return len(self._at_once(sample)["score"]) / len(sample)
+                return sample, np.bincount(self._found(sample)[1].hits.query, minlength=len(sample))
             except ResultTooLargeError:
                 if len(sample) == 1:
                     raise
                 sample = sample[::PILOT_MARGIN]
+
+    def _streamed(self) -> Search:
+        return replace(self, request=replace(self.request, remedy=STREAMED_REMEDY))
 
     def _held(self) -> Search:
         """Every batch passes over the library, so it is read once if there is room to keep it."""
@@ -137,12 +153,15 @@ class Search:
         return replace(self, library=library)
 
     def _at_once(self, rows: range) -> Columns:
+        batch, found = self._found(rows)
+        return self.request.result(batch.metadata, rows, found)
+
+    def _found(self, rows: range) -> tuple[Batch, Found]:
         request = self.request
         with request.refusing_too_many():
             batch = self.queries.batch(rows)
             find, needs = request.finder(batch), Needs(request.columns)
-            found = self.library.source.reduce("search", find, request.merge, needs)
-        return request.result(batch.metadata, rows, found)
+            return batch, self.library.source.reduce("search", find, request.merge, needs)
 
     def _task(self, rows: range, build: Callable[[pa.Table], Any] | None = None) -> Delayed:
         request, batch = self.request, self.queries.task(rows)

@@ -50,10 +50,14 @@ def signature_array(table: Table, *, sparse: bool, dtype: np.typing.DTypeLike | 
     if table.space.width >= 2**63:
         remedy = "number its features from 0, and give their count as the width"
         raise InputError(f"{table.name} has {table.space}, too many columns for an array; {remedy}")
+    try:
+        dtype = None if dtype is None else np.dtype(dtype)
+    except TypeError:
+        raise InputError(f"dtype must be a NumPy type such as 'float32', not {dtype!r}") from None
     if dtype is None:
         # CuPy's sparse matrices hold floats only; the CPU gives the same type.
         dtype = np.promote_types(table.dtype, np.float32) if sparse else table.dtype
-    elif sparse and np.dtype(dtype) not in (np.float32, np.float64):
+    elif sparse and dtype not in (np.float32, np.float64):
         raise InputError(f"a sparse array's dtype must be float32 or float64, not {dtype}")
     meta = empty_like_blocks(table, 2, dtype)
     if sparse:
@@ -105,10 +109,11 @@ def _converted(values: Array, dtype: np.dtype, part: Partition) -> Array:
     span = part.block.span
     with np.errstate(invalid="ignore", over="ignore"):
         result = converted(values, dtype)
-        if values.dtype == dtype:
+        if values.dtype == dtype or (values.dtype.kind == "f" and np.can_cast(values.dtype, dtype)):
             kept = True
-        elif values.dtype.kind == dtype.kind == "f" and not span.whole:
-            kept = module_of(values).isfinite(result).all()
+        elif values.dtype.kind == dtype.kind == "f":
+            xp = module_of(values)
+            kept = (xp.isfinite(result) & ((result == values) | (values != xp.floor(values)))).all()
         else:
             kept = ((result.astype(values.dtype) == values) & (result == values)).all()
             # The largest integers round up and out of range, and a GPU's cast saturates them back.
@@ -116,7 +121,8 @@ def _converted(values: Array, dtype: np.dtype, part: Partition) -> Array:
                 integers = dtype if dtype.kind in "iu" else values.dtype
                 kept = kept and span.highest < np.iinfo(integers).max + 1
     if not kept:
-        raise InputError(f"{part.origin.source} has values that {dtype} cannot hold; pass a dtype")
+        remedy = "convert them yourself to round them" if dtype == np.float64 else "pass a dtype"
+        raise InputError(f"{part.origin.source} has values that {dtype} cannot hold; {remedy}")
     return result
 
 

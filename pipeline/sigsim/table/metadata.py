@@ -56,6 +56,8 @@ def to_arrow(values: Any, name: str) -> pa.Array:
             values = values.cast(plain_type(values.type))
     except (*ARROW_ERRORS, TypeError, OverflowError) as error:
         advice = "give it one type, or drop it"
+        if "dict key" in str(error):
+            advice = "for dicts of counts by feature id, use from_array"
         raise InputError(f"column {name!r} cannot be read ({error}); {advice}") from None
     return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
 

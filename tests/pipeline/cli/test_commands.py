@@ -7,6 +7,7 @@ import sys
 import dask
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import scipy.sparse
@@ -111,6 +112,23 @@ def test_hashed_counts(run, device):
     assert facts["width"] == "hashed 64-bit feature ids"
     assert facts["encoding"] == "CSR uint8 with a 512-bit filter"
     assert facts["memory"].endswith(" 98 bytes a row")
+
+
+def test_dense_queries_against_hashed_counts(run):
+    pd.DataFrame({"h": [[0, 2], [1]], "n": [[1, 3], [2]]}).to_parquet("hashed.parquet")
+    pd.DataFrame({"fp": [[1, 0, 2]]}).to_parquet("q.parquet")
+    _, out, _ = run(
+        "search hashed.parquet --counts n --width 3 --queries q.parquet --query-kind dense"
+    )
+    assert table(out)["score"].tolist() == [0.75, 0]
+
+
+def test_times_have_one_format_in_every_batch(run, monkeypatch):
+    monkeypatch.setattr("sigsim.search.queries.BATCH_ROWS", 1)
+    times = pa.array([0, 1500], pa.timestamp("ms"))
+    pq.write_table(pa.table({"fp": [[1], [2]], "at": times}), "times.parquet")
+    _, out, _ = run("neighbors times.parquet --columns at")
+    assert table(out)["at"].tolist() == ["1970-01-01 00:00:01.500", "1970-01-01 00:00:00.000"]
 
 
 def test_query_options_override_the_librarys(run):

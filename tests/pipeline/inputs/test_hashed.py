@@ -86,6 +86,14 @@ def test_ids_below_a_width_are_columns(device):
     assert_same(library.search(COUNTS[:3], weights=weights), expected)
     with pytest.raises(sigsim.InputError, match="row 1: the feature id 60 is not below the width"):
         library.search([{1: 1}, {60: 1}])
+    for ids in ([1, 2], [[1, 2], [3]]):
+        with pytest.raises(sigsim.InputError, match="if these are feature ids, give them as sets"):
+            library.search(ids)
+
+
+def test_a_column_of_dicts_is_pointed_to_from_array():
+    with pytest.raises(sigsim.InputError, match="use from_array"):
+        sigsim.from_frame(pd.DataFrame({"h": DICTS}), kind="hashed", device="cpu")
 
 
 def test_repeats_add_without_wrapping(device):
@@ -140,6 +148,7 @@ def test_bad_options_are_named(options, message):
     [
         (lambda library: library.search(COUNTS[0]), "repeats 0"),
         (lambda library: library.search(scipy.sparse.csr_matrix(COUNTS)), "width 60.*hashed"),
+        (lambda library: library.search(pd.Series({100: 2, 200: 1})), "pass its to_dict"),
         (lambda library: library.search([1.5]), "1.5 is not a 64-bit whole number"),
         (lambda library: library.search(np.array([1.0])), "must be whole numbers"),
         (lambda library: library.search([2**64]), "not a 64-bit whole number"),

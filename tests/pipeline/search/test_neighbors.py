@@ -140,6 +140,22 @@ def test_a_result_too_large_for_memory_is_refused_but_can_be_lazy(selection, dev
         )
 
 
+def test_lazy_batches_are_shorter_within_a_run_of_duplicates(device):
+    rows = np.eye(3000, dtype=np.uint8)
+    rows[1000:1150] = rows[1000]
+    with dask.config.set({"sigsim.max-hits": 20_000}):
+        lazy = sigsim.from_array(rows, device=device).neighbors(threshold=0.9, compute=False)
+    assert lazy.npartitions < 20
+    assert computed(lazy)["query_id"].tolist() == np.repeat(range(1000, 1150), 149).tolist()
+
+
+def test_a_lazy_result_that_is_refused_has_its_own_remedy():
+    library = sigsim.from_array(ROWS, device="cpu")
+    refusal = pytest.raises(sigsim.ResultTooLargeError, match="raise the Dask setting")
+    with dask.config.set({"sigsim.max-hits": 50}), refusal:
+        library.neighbors(threshold=0, compute=False).compute()
+
+
 def test_a_source_that_changes_between_reads_is_refused():
     lengths = iter([3, 3, 3, 2, 2, 2])
 
