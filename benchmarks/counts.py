@@ -43,6 +43,7 @@ def cuvs_rate(rows: cupy.ndarray, queries: np.ndarray) -> float:
         print("  cuVS is not installed")
         return 0
     rows, queries = rows[:CUVS_ROWS].astype(np.float32, copy=False), cupy.asarray(queries, "f4")
+    release()  # cuVS does not allocate from CuPy's pool
     index = brute_force.build(rows, metric="l1")
     distances, seconds = timed(lambda: brute_force.search(index, queries, K)[0].copy_to_host(), 3)
     nearest = cupy.sort(abs(rows - queries[0]).sum(axis=1))[:K].get()

@@ -17,6 +17,7 @@ LARGEST_SUM = 1e300
 LARGEST_FLOAT32_SUM = 1e37
 MOST_PLANES = 32
 WIDEST_TILED = 1 << 20  # float32's error bound holds, and sums of bytes fit 32 bits
+LARGEST_FILTERED_OFFSET = 0.9  # of the highest value; beyond it, scores differ by mere roundings
 # Below this, Tversky's rounding errors could outweigh a shared unit and break the filter's bound.
 LEAST_FILTERED_TVERSKY_WEIGHT = 1e-4
 
@@ -108,7 +109,9 @@ def _kernel(
         if plain_minima and in_bytes and queries.width == block.width:
             return Kernel.BYTES
         bounded = route.largest_sum < LARGEST_FLOAT32_SUM and route.sum_type == np.float64
-        return Kernel.TILES if route.exact_in_float32 or (searching and bounded) else Kernel.GENERAL
+        spread = targets.span.lowest < LARGEST_FILTERED_OFFSET * targets.span.highest
+        filters = searching and bounded and spread
+        return Kernel.TILES if route.exact_in_float32 or filters else Kernel.GENERAL
     small = query_top * queries.most_entries < MOST_TOTAL
     if isinstance(block, CountBlock) and may_filter and plain_minima and small:
         return Kernel.FILTER

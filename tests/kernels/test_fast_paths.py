@@ -212,7 +212,8 @@ def test_long_sketches(device):
     [
         (np.uint8([3, 1, 2, *[0] * 97]), Kernel.FILTER),
         (np.uint8([200] * 20), Kernel.BYTES),
-        (np.float32([0.1] * 20), Kernel.TILES),
+        (np.float32([0.1, 0.3] * 10), Kernel.TILES),
+        (np.float32([1000.1, 1000.3] * 10), Kernel.GENERAL),
         (np.float32([0.1, 0.7, *[0] * 30]), Kernel.POSTINGS),
     ],
 )
