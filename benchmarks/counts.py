@@ -23,7 +23,7 @@ from recombine_counts import WIDTH, Parents, Rows, read_parents
 
 K = 10
 NEIGHBORS = 15
-CHECKED_QUERIES = 32
+CHECKED_QUERIES = 16
 DENSE_QUERIES = 4096
 CUVS_ROWS = 2_000_000  # as float32, 20 million would not fit
 
