@@ -95,9 +95,8 @@ def list_search(blocks: Iterable[tuple], queries: dict[int, tuple], k: int) -> p
 
 def check(hits: pd.DataFrame, expected: pd.DataFrame, tolerance: float = 0) -> None:
     hits = hits[hits["query_id"].isin(expected["query_id"])].reset_index(drop=True)
-    for name in ("query_id", "target_id"):
-        np.testing.assert_array_equal(hits[name], expected[name])
-    np.testing.assert_allclose(hits["score"], expected["score"], rtol=tolerance)
+    closeness = {"rtol": tolerance, "atol": 0} if tolerance else {"check_exact": True}
+    pd.testing.assert_frame_equal(hits[expected.columns], expected, **closeness)
 
 
 def unpacked(words: cupy.ndarray) -> cupy.ndarray:
