@@ -94,7 +94,7 @@ class Search:
         bounds = row_ranges(count, size)
         if min(size, count) * self._most_hits_a_query() > self.request.selection.most_hits:
             bounds = search._bounds_by_sample(size)
-            search = search._held() if len(bounds) > 1 else search
+            search = search._held() if size >= count and len(bounds) > 1 else search
         build = cudf_frame if self.library.device.cudf else pandas_frame
         parts = [search._task(range(*each), build) for each in bounds]
         return lazy_frame(parts, build(self._no_hits()))
