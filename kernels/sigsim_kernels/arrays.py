@@ -45,6 +45,10 @@ def running_starts(lengths: Array) -> Array:
     return starts
 
 
+def run_of(starts: Array, item: int) -> int:
+    return int((starts <= item).sum()) - 1
+
+
 def run_of_each(starts: Array, count: int) -> Array:
     """The run that each of `count` items lies in, given `running_starts`."""
     xp = module_of(starts)

@@ -12,6 +12,7 @@ from sigsim_kernels.arrays import (
     Array,
     is_nonzero,
     module_of,
+    run_of,
     run_of_each,
     running_starts,
     to_device,
@@ -54,7 +55,7 @@ class Csr(NamedTuple):
         return run_of_each(self.starts, len(self.values))
 
     def row_of(self, entry: int) -> int:
-        return int((self.starts <= entry).sum()) - 1
+        return run_of(self.starts, entry)
 
     def longest_row(self) -> int:
         return int(module_of(self.starts).diff(self.starts).max()) if self.rows else 0
@@ -96,6 +97,10 @@ def pack(matrix: Array) -> Array:
     return packed.view(np.uint32)
 
 
+def bit_counts(words: Array) -> Array:
+    return module_of(words).bitwise_count(words.view(np.uint64)).sum(axis=1, dtype=np.int32)
+
+
 def _owned(array: Array) -> Array:
     return array if array.base is None else array.copy()
 
@@ -113,9 +118,7 @@ class BitBlock:
 
     @classmethod
     def from_words(cls, words: Array, width: int) -> BitBlock:
-        xp = module_of(words)
-        totals = xp.bitwise_count(words.view(np.uint64)).sum(axis=1, dtype=np.int32)
-        return cls.by_total(words, totals, width)
+        return cls.by_total(words, bit_counts(words), width)
 
     @classmethod
     def by_total(cls, words: Array, totals: Array, width: int) -> BitBlock:

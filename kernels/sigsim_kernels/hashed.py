@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sigsim_kernels.arrays import Array, first_true, module_of, on_gpu, running_starts
+from sigsim_kernels.arrays import Array, first_true, module_of, on_gpu, run_sums
 from sigsim_kernels.blocks import Csr
 from sigsim_kernels.errors import BadRowError
 
@@ -40,7 +40,7 @@ def _merged(matrix: Csr, opens_row: Array) -> Csr:
         with np.errstate(over="ignore", invalid="ignore"):  # refused later, as not finite
             sums = np.add.reduceat(counts.astype(np.float64), runs[:-1])
     else:
-        sums = xp.diff(running_starts(counts)[runs])
+        sums = run_sums(counts, runs)
         _refuse_overflow(matrix._replace(values=counts), int(xp.diff(runs).max()))
     return Csr(sums, columns[runs[:-1]], xp.searchsorted(runs, starts), width)
 

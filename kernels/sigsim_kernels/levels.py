@@ -9,7 +9,7 @@ of their losses. The hash is the same for every block, so queries are encoded on
 import numpy as np
 
 from sigsim_kernels.arrays import Array, backend, module_of, run_sums
-from sigsim_kernels.blocks import BitBlock, Csr
+from sigsim_kernels.blocks import BitBlock, Csr, bit_counts
 
 NARROWEST_FILTER = 512
 WIDEST_FILTERED = 8192  # beyond this, 16 queries no longer fit a warp's registers
@@ -32,8 +32,7 @@ def level_bits(matrix: Csr, width: int) -> BitBlock:
 
 def losses(levels: BitBlock) -> Array:
     """Of the stored rows."""
-    bits = module_of(levels.words).bitwise_count(levels.words.view(np.uint64))
-    return levels.totals - bits.sum(axis=1, dtype=np.int32)
+    return levels.totals - bit_counts(levels.words)
 
 
 def query_counts(matrix: Csr) -> Csr:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sigsim_kernels.arrays import Array, converted, is_nonzero, module_of
-from sigsim_kernels.blocks import BitBlock, Block, CsrBlock, packed_bytes
+from sigsim_kernels.blocks import BitBlock, Block, CsrBlock, packed_bytes, subset
 from sigsim_kernels.metrics import Formula, Scoring
 
 BATCH_CELLS = 1 << 24  # of the dense matrix that a batch of queries becomes
@@ -41,8 +41,9 @@ def query_planes(queries: Block, scoring: Scoring, width: int) -> QueryPlanes:
     step = max(1, BATCH_CELLS // queries.width)
     for start in range(0, queries.rows, step):
         rows = np.arange(start, min(start + step, queries.rows))
-        some = queries if len(rows) == queries.rows else queries.take(rows)
-        values = weighted(some.to_dense(), scoring.query_weights, scoring, np.int64)
+        values = weighted(
+            subset(queries, rows).to_dense(), scoring.query_weights, scoring, np.int64
+        )
         if scoring.metric.min_based:
             terms[1 + rows], totals[rows] = np.minimum(values[:, :width], weights), values.sum(1)
         else:

@@ -26,7 +26,7 @@ class Kernel(Enum):
     FILTER = auto()  # bits or small counts; it finds hits, but not every score
     PLANES = auto()  # bits, with whole weights
     BYTES = auto()  # dense bytes
-    TILES = auto()  # other dense values, in float32; as a filter unless that is exact
+    TILES = auto()  # other dense values; as a filter unless float32 is exact
     POSTINGS = auto()  # sparse rows
     GENERAL = auto()
 

@@ -13,7 +13,7 @@ from sigsim_kernels.cpu.heaps import Heaps, offer
 from sigsim_kernels.levels import level_bits, losses, query_counts
 from sigsim_kernels.metrics import Formula, Scoring
 from sigsim_kernels.postings import query_postings
-from sigsim_kernels.queries import query_columns, query_planes
+from sigsim_kernels.queries import query_columns, query_planes, weighted
 from sigsim_kernels.routes import Kernel, Route
 
 
@@ -170,6 +170,6 @@ def _entries(tile: Tile, scoring: Scoring, weights: np.ndarray | None, dtype: np
     else:
         values, columns, starts, _ = block.matrix.sliced(tile.start, tile.stop)
         columns = columns.astype(np.uint64)
-    values = (values != 0 if scoring.metric.presence else values).astype(dtype)
+    values = weighted(values, None, scoring, dtype)
     general.weigh(values, columns, starts, weights)
     return Csr(values, columns, starts, block.width)

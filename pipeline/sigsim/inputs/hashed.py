@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from sigsim.errors import InputError
 from sigsim.table.metadata import is_cudf, to_arrow
 from sigsim.table.partition import Origin
-from sigsim_kernels.arrays import Array, first_true, module_of, running_starts
+from sigsim_kernels.arrays import Array, first_true, module_of, run_of, running_starts
 from sigsim_kernels.blocks import HASHED_WIDTH, Csr
 from sigsim_kernels.errors import BadRowError
 from sigsim_kernels.hashed import hashed_rows
@@ -22,21 +22,21 @@ Lists = tuple[Array, Array]  # the values, and where each row's begin
 def arrow_lists(column: Any) -> Lists:
     if not len(column):
         return np.empty(0, np.uint8), np.zeros(1, np.int64)
-    _refuse_nulls(column, lambda: np.asarray(column.is_null()))
+    refuse_null_signature(column, lambda: np.asarray(column.is_null()))
     starts, leaves = (
         running_starts(np.asarray(pc.list_value_length(column))),
         pc.list_flatten(column),
     )
-    _refuse_nulls(leaves, lambda: np.asarray(leaves.is_null()), starts)
+    _refuse_null_leaves(leaves, lambda: np.asarray(leaves.is_null()), starts)
     return np.asarray(leaves) if len(leaves) else np.empty(0, np.uint8), starts
 
 
 def cudf_lists(column: Any) -> Lists:
     if not len(column):
         return arrow_lists([])
-    _refuse_nulls(column, lambda: column.isna().values)
+    refuse_null_signature(column, lambda: column.isna().values)
     starts, leaves = running_starts(column.list.len().values), column.list.leaves
-    _refuse_nulls(leaves, lambda: leaves.isna().values, starts)
+    _refuse_null_leaves(leaves, lambda: leaves.isna().values, starts)
     return leaves.values if len(leaves) else module_of(starts).empty(0, np.uint8), starts
 
 
@@ -114,10 +114,12 @@ def _refuse_id(value: Any, name: str, row: int) -> int:
     raise InputError(f"{name}, row {row}: the feature id {value!r} is not a 64-bit whole number")
 
 
-def _refuse_nulls(column: Any, nulls: Callable[[], Array], starts: Array | None = None) -> None:
-    """`starts` is given for the values within lists."""
+def refuse_null_signature(column: Any, nulls: Callable[[], Array]) -> None:
     if column.null_count:
-        index = int(nulls().argmax())
-        if starts is None:
-            raise BadRowError(index, "the signature is null")
-        raise BadRowError(int((starts <= index).sum()) - 1, "a feature id or its count is missing")
+        raise BadRowError(int(nulls().argmax()), "the signature is null")
+
+
+def _refuse_null_leaves(leaves: Any, nulls: Callable[[], Array], starts: Array) -> None:
+    if leaves.null_count:
+        row = run_of(starts, int(nulls().argmax()))
+        raise BadRowError(row, "a feature id or its count is missing")

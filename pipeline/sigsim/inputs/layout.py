@@ -10,7 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sigsim.inputs.hashed import arrow_lists, cudf_lists, hashed_matrix, paired_lists
+from sigsim.inputs.hashed import (
+    arrow_lists,
+    cudf_lists,
+    hashed_matrix,
+    paired_lists,
+    refuse_null_signature,
+)
 from sigsim.inputs.pieces import Contents, Piece
 from sigsim.table.space import FeatureSpace
 from sigsim_kernels.arrays import Array, first_true
@@ -76,7 +82,7 @@ class Layout:
             refuse_rounding([column.dtype for column in columns], columns.__getitem__)
             return np.column_stack(columns)
         column = table[self.signature[0]]
-        self._refuse_null_signature(column, lambda: np.asarray(column.is_null()))
+        refuse_null_signature(column, lambda: np.asarray(column.is_null()))
         if is_bytes(column.type):
             self._refuse_ragged(np.asarray(pc.binary_length(column)))
             rows = column.cast(pa.binary(self.cells)).combine_chunks()
@@ -101,7 +107,7 @@ class Layout:
             refuse_rounding(dtypes, lambda index: frame[self.signature[index]].values)
             return columns.to_cupy(dtype=np.result_type(*set(dtypes)))
         column = frame[self.signature[0]]
-        self._refuse_null_signature(column, lambda: column.isna().values)
+        refuse_null_signature(column, lambda: column.isna().values)
         self._refuse_ragged(column.list.len().values)
         leaves = column.list.leaves
         self._refuse_null_leaves(leaves, lambda: leaves.isna().values)
@@ -113,10 +119,6 @@ class Layout:
         if faults:
             row, index = min(faults)
             raise BadRowError(row, MISSING_VALUE, index)
-
-    def _refuse_null_signature(self, column: Any, nulls: Callable[[], Array]) -> None:
-        if column.null_count:
-            raise BadRowError(int(nulls().argmax()), "the signature is null")
 
     def _refuse_ragged(self, lengths: Array) -> None:
         if (row := first_true(lengths != self.cells)) is not None:
