@@ -62,6 +62,9 @@ class Scoring:
     def query_weight_span(self) -> ValueRange:
         return _weight_span(self.query_weights)
 
+    def target_weights_as(self, dtype: np.dtype) -> np.ndarray | None:
+        return None if self.target_weights is None else self.target_weights.astype(dtype)
+
 
 def _weight_span(weights: np.ndarray | None) -> ValueRange:
     if weights is None:

@@ -26,7 +26,6 @@ class QueryColumns(NamedTuple):
     # If given, `values` has a line for each of these features and a last one for all others.
     features: np.ndarray | None
     totals: np.ndarray
-    target_weights: np.ndarray | None
     width: int
 
 
@@ -91,12 +90,10 @@ def query_columns(queries: Block, scoring: Scoring, dtype: np.dtype) -> QueryCol
     else:
         # In the kernels' order of addition, so that a row scores exactly 1 against itself.
         totals = np.cumsum(values if metric.min_based else values * values, axis=1)[:, -1]
-    target_weights = scoring.target_weights
     return QueryColumns(
         np.ascontiguousarray(values.T),
         features,
         totals.astype(np.float64),
-        None if target_weights is None else target_weights.astype(dtype),
         min(queries.width, 2**63 - 1),  # only Pearson reads it, and never of hashed rows
     )
 

@@ -109,12 +109,9 @@ class Bytes(Scorer):
 
 class SparseRows(Scorer):
     def _lay_out(self, route: Route, model: Block, queries: Block) -> None:
-        dtype, weights = (
-            np.dtype(np.int64 if route.whole else np.float64),
-            self._scoring.target_weights,
-        )
+        dtype = np.dtype(np.int64 if route.whole else np.float64)
         self._postings, self._totals = query_postings(queries, self._scoring, dtype)
-        self._weights = None if weights is None else weights.astype(dtype)
+        self._weights = self._scoring.target_weights_as(dtype)
 
     def _sums(self, tile: Tile) -> tuple[np.ndarray, np.ndarray]:
         dtype, min_based = self._postings.values.dtype, self._scoring.metric.min_based
@@ -128,10 +125,11 @@ class General(Scorer):
     def _lay_out(self, route: Route, model: Block, queries: Block) -> None:
         self._layout = query_columns(queries, self._scoring, route.sum_type)
         self._totals = self._layout.totals
+        self._weights = self._scoring.target_weights_as(route.sum_type)
 
     def _sums(self, tile: Tile) -> tuple[np.ndarray, np.ndarray]:
         layout, metric, dtype = self._layout, self._scoring.metric, self._layout.values.dtype
-        values, columns, starts, _ = _entries(tile, self._scoring, layout.target_weights, dtype)
+        values, columns, starts, _ = _entries(tile, self._scoring, self._weights, dtype)
         if not metric.min_based and dtype == np.float64:
             general.rescale(values, starts)
         if metric.formula == Formula.PEARSON:

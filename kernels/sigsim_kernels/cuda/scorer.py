@@ -59,8 +59,7 @@ class Scorer:
 
     def _weighing(self, dtype: np.dtype) -> Struct:
         """See weighing.cuh."""
-        weights = self._scoring.target_weights
-        weights = None if weights is None else weights.astype(dtype)
+        weights = self._scoring.target_weights_as(dtype)
         return struct(self._hold(weights, dtype), int(self._scoring.metric.presence))
 
 
