@@ -120,12 +120,20 @@ class Signatures:
         compute: bool = True,
     ) -> pd.DataFrame | dd.DataFrame:
         """`search` with every row as a query. A row is not its own hit, but its duplicates are."""
-        options = ScoringOptions(metric, alpha, beta, weights, query_weights)
-        selection = make_selection(k, threshold)
-        plan = plan_search(
-            self._table, ITSELF, selection, options, columns, query_columns, rows=rows
+        return self.search(
+            ITSELF,
+            k=k,
+            threshold=threshold,
+            metric=metric,
+            alpha=alpha,
+            beta=beta,
+            weights=weights,
+            query_weights=query_weights,
+            columns=columns,
+            query_columns=query_columns,
+            rows=rows,
+            compute=compute,
         )
-        return plan.frame() if compute else plan.lazy_frame()
 
     def distances(
         self,

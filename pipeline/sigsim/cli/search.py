@@ -79,10 +79,8 @@ def _run(asked: SimpleNamespace) -> None:
     from sigsim.search.options import ScoringOptions, make_selection
     from sigsim.search.plan import ITSELF, plan_search
 
-    selection, weights = (
-        make_selection(asked.k, asked.threshold),
-        (asked.weights, asked.query_weights),
-    )
+    selection = make_selection(asked.k, asked.threshold)
+    weights = asked.weights, asked.query_weights
     scoring = ScoringOptions(asked.metric, asked.alpha, asked.beta, *map(read_weights, weights))
     library_files = find_files(asked.library, FORMATS, None)
     query_files = [] if asked.queries is None else find_files(asked.queries, FORMATS, None)

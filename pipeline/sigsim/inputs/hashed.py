@@ -23,10 +23,8 @@ def arrow_lists(column: Any) -> Lists:
     if not len(column):
         return np.empty(0, np.uint8), np.zeros(1, np.int64)
     refuse_null_signature(column, lambda: np.asarray(column.is_null()))
-    starts, leaves = (
-        running_starts(np.asarray(pc.list_value_length(column))),
-        pc.list_flatten(column),
-    )
+    starts = running_starts(np.asarray(pc.list_value_length(column)))
+    leaves = pc.list_flatten(column)
     _refuse_null_leaves(leaves, lambda: np.asarray(leaves.is_null()), starts)
     return np.asarray(leaves) if len(leaves) else np.empty(0, np.uint8), starts
 

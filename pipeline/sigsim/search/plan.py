@@ -99,21 +99,22 @@ class Search:
         parts = [search._task(range(*each), build) for each in bounds]
         return lazy_frame(parts, build(self._no_hits()))
 
+    @property
+    def _batch_hits(self) -> int:
+        return min(BATCH_HITS, self.request.selection.most_hits)
+
     def _batch_rows(self) -> int:
         size, count, selection = self.queries.batch_rows, self.queries.count, self.request.selection
         if count > SMALLEST_BATCH_ROWS:  # where partitions are too few to occupy every worker
             shares = -(-worker_count() // self.library.source.count)
             size = min(size, max(SMALLEST_BATCH_ROWS, -(-count // shares)))
-        room = min(BATCH_HITS, selection.most_hits)
-        if selection.threshold == -math.inf and count * (selection.k or 0) > room:
-            size = min(size, max(1, room // max(1, self._most_hits_a_query())))
+        if selection.threshold == -math.inf and count * (selection.k or 0) > self._batch_hits:
+            size = min(size, max(1, self._batch_hits // max(1, self._most_hits_a_query())))
         return size
 
     def _most_hits_a_query(self) -> int:
         k, source = self.request.selection.k, self.library.source
-        if k is not None and k * self.queries.count <= min(
-            BATCH_HITS, self.request.selection.most_hits
-        ):
+        if k is not None and k * self.queries.count <= self._batch_hits:
             return k  # no need to count the rows
         rows = sum(source.lengths()) - self.request.without_self
         return rows if k is None else min(k, rows)
@@ -175,7 +176,7 @@ class Search:
         start, count, at_once = 0, self.queries.count, BATCHES_A_WORKER * worker_count()
         while start < count:
             window = range(start, min(start + at_once * size, count))
-            batches = [window[first : first + size] for first in range(0, len(window), size)]
+            batches = [window[first:stop] for first, stop in row_ranges(len(window), size)]
             search = self._with_share_of_memory(len(batches)) if splitting else self
             try:
                 with self.request.refusing_too_many():
