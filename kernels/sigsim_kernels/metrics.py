@@ -62,6 +62,11 @@ class Scoring:
     def query_weight_span(self) -> ValueRange:
         return _weight_span(self.query_weights)
 
+    @property
+    def formula(self) -> tuple[int, float, float]:
+        """The formula's number, alpha and beta, as the kernels take them."""
+        return int(self.metric.formula), float(self.alpha), float(self.beta)
+
     def target_weights_as(self, dtype: np.dtype) -> np.ndarray | None:
         return None if self.target_weights is None else self.target_weights.astype(dtype)
 

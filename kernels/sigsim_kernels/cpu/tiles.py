@@ -37,7 +37,7 @@ class Scorer:
 
     def __init__(self, route: Route, model: Block, queries: Block, scoring: Scoring) -> None:
         self._scoring = scoring
-        self._formula = int(scoring.metric.formula), float(scoring.alpha), float(scoring.beta)
+        self._formula = scoring.formula
         self._lay_out(route, model, queries)
 
     def offer(self, tile: Tile, heaps: Heaps) -> None:

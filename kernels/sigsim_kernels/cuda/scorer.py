@@ -38,8 +38,8 @@ class Scorer:
         self._scan, self._scoring, self._queries = scan, scoring, queries.rows
         self._held: list[Array] = []
         totals = self._lay_out(route, scan.kind.blocks[0], queries)
-        formula = int(scoring.metric.formula), float(scoring.alpha), float(scoring.beta)
-        self._sink = struct(*formula, self._hold(totals, np.float64), self._queries, *output)
+        query_totals = self._hold(totals, np.float64)
+        self._sink = struct(*scoring.formula, query_totals, self._queries, *output)
 
     def run(self, fraction: float = 1) -> None:
         self._launch(self._scan.visits(fraction, self._strip_rows))

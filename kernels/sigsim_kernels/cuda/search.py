@@ -57,7 +57,10 @@ class _Scanner:
         ]
         batches = (largest_batch(scan.kind, queries, route.kernel) for scan, route in self._routes)
         self.largest_batch = min(BATCH_QUERIES, *batches)
-        self.has_counts = any(isinstance(s.kind.blocks[0], CountBlock) for s, _ in self._routes)
+        self.filters_counts = any(
+            isinstance(scan.kind.blocks[0], CountBlock) and route.kernel is Kernel.FILTER
+            for scan, route in self._routes
+        )
 
     def scorers(self, numbers: np.ndarray, output: Output) -> list[Scorer]:
         queries = subset(self._queries, numbers)
@@ -98,7 +101,7 @@ def _search(
 ) -> Iterator[Hits]:
     """Ranked hits, in parts that share no query."""
     k, scanner = selection.k, _Scanner(blocks, queries, scoring, searching=True)
-    capacity, fractions = _plan_rounds(blocks.rows, queries.rows, k, scanner.has_counts)
+    capacity, fractions = _plan_rounds(blocks.rows, queries.rows, k, scanner.filters_counts)
     cuts = np.empty(queries.rows, CANDIDATE)
     cuts["score"], cuts["row"] = selection.threshold, 2**63 - 1
     capacities = np.full(queries.rows, capacity)
