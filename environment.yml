@@ -14,8 +14,11 @@ dependencies:
   - cupy>=14.2
   - numpy>=2.0,<2.5
   - bokeh
+  - filelock
   - lark
+  - openpyxl
   - psutil
+  - python-xxhash
   - rdkit
   - rich
   - scikit-learn

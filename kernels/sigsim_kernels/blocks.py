@@ -20,6 +20,7 @@ from sigsim_kernels.arrays import (
 
 CHUNK_BYTES = 16  # packed rows are padded to the width of one GPU load
 HASHED_WIDTH = 1 << 64  # of rows whose columns are any 64-bit numbers
+UNFOLDED_WIDTH = 2**31 - 1  # a matrix this wide can only have hashed ids for columns
 SLAB_CELLS = 1 << 26  # bounds temporaries; cupy.packbits also counts cells in 32 bits
 
 
@@ -68,6 +69,16 @@ class Csr(NamedTuple):
         starts = self.starts[start : stop + 1].astype(np.int64)
         entries = slice(int(starts[0]), int(starts[-1]))
         return Csr(self.values[entries], self.columns[entries], starts - starts[0], self.width)
+
+    def take(self, rows: Array) -> Csr:
+        values, columns, starts, width = self
+        xp = module_of(values)
+        rows = xp.asarray(rows)
+        new_starts = running_starts(starts[rows + 1] - starts[rows])
+        count = int(new_starts[-1])
+        shifts = starts[rows] - new_starts[:-1]
+        entries = xp.arange(count) + shifts[run_of_each(new_starts, count)]
+        return Csr(values[entries], columns[entries], new_starts, width)
 
 
 def slabs(rows: int, width: int) -> Iterator[slice]:
@@ -260,14 +271,7 @@ class CsrBlock:
         return replace(self, matrix=Csr(values, columns, starts, self.width))
 
     def take(self, rows: Array) -> CsrBlock:
-        values, columns, starts, width = self.matrix
-        xp = module_of(values)
-        rows = xp.asarray(rows)
-        new_starts = running_starts(starts[rows + 1] - starts[rows])
-        count = int(new_starts[-1])
-        shifts = starts[rows] - new_starts[:-1]
-        entries = xp.arange(count) + shifts[run_of_each(new_starts, count)]
-        return replace(self, matrix=Csr(values[entries], columns[entries], new_starts, width))
+        return replace(self, matrix=self.matrix.take(rows))
 
     def to_dense(self) -> Array:
         values = self.matrix.values

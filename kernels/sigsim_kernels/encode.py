@@ -60,6 +60,20 @@ def refuse_negative(block: Block, objection: str) -> None:
     _refuse_first(matrix, lambda cells: cells < 0, f"is negative, which {objection}")
 
 
+def negative_rows(block: Block, objection: str) -> list[BadRowError]:
+    """What `refuse_negative` would say of each row."""
+    if block.span.lowest >= 0:
+        return []
+    matrix = block.moved(gpu=False).to_csr()
+    entries = np.flatnonzero(matrix.values < 0)
+    rows, firsts = np.unique(matrix.entry_rows()[entries], return_index=True)
+    found = rows, matrix.values[entries[firsts]], matrix.columns[entries[firsts]]
+    return [
+        BadRowError(row, f"the value {value} is negative, which {objection}", column)
+        for row, value, column in zip(*(each.tolist() for each in found), strict=True)
+    ]
+
+
 def concatenate(blocks: Sequence[Block]) -> Block:
     """One host block with the rows of several."""
     if len(blocks) == 1:

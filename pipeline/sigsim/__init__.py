@@ -6,7 +6,13 @@ The names in `__all__` are the public interface. Submodules are private.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from sigsim.errors import DeviceError, InputError, ResultTooLargeError, SigsimError
+from sigsim.errors import (
+    DeviceError,
+    InputError,
+    ResultTooLargeError,
+    SigsimError,
+    SkippedRowWarning,
+)
 
 if TYPE_CHECKING:
     from sigsim.constructors import from_array, from_frame, read
@@ -21,6 +27,7 @@ __all__ = [
     "ResultTooLargeError",
     "Signatures",
     "SigsimError",
+    "SkippedRowWarning",
     "connect",
     "from_array",
     "from_frame",

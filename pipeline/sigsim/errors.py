@@ -2,8 +2,12 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
+from importlib.util import find_spec
+from itertools import islice
 from numbers import Integral
 from typing import Any
+
+MOST_COMPARED = 10_000
 
 
 class SigsimError(Exception):
@@ -22,8 +26,8 @@ class MissingFileError(InputError, FileNotFoundError):
     pass
 
 
-class UnknownWidthError(InputError):
-    """An input has no rows, and nothing else that tells its width."""
+class NoRowsError(InputError):
+    """An input has no rows, nor a feature space without them. Among others, it is passed over."""
 
 
 class DeviceError(SigsimError, RuntimeError):
@@ -34,15 +38,31 @@ class ResultTooLargeError(SigsimError, MemoryError):
     """The result would not fit in memory."""
 
 
+class SkippedRowWarning(UserWarning):
+    """A row was left out, as `on_error="skip"` asks."""
+
+
+def is_transient(error: BaseException) -> bool:
+    """Whether the disk or the network failed. Decoders raise a bare OSError for bad data."""
+    damaged = type(error) is OSError or type(error).__name__ == "BadGzipFile"
+    return isinstance(error, OSError) and (bool(error.errno) or not damaged)
+
+
+def shortened(value: object, most: int = 80) -> str:
+    text = repr(value)
+    return text if len(text) <= most else f"{text[: most - 4]}...{text[-1]}"
+
+
 def listed(names: Iterable[object], most: int = 12) -> str:
-    quoted = [repr(name) for name in names]
-    rest = f" and {len(quoted) - most} more" if len(quoted) > most else ""
-    return ", ".join(quoted[:most]) + rest or "none"
+    names = list(names)
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(map(shortened, names[:most])) + rest or "none"
 
 
 def suggestion(name: object, choices: Collection[str]) -> str:
-    near = get_close_matches(str(name), choices, n=1)
-    return f" (did you mean {near[0]!r}?)" if near else ""
+    folded = {choice.casefold(): choice for choice in islice(choices, MOST_COMPARED)}
+    near = get_close_matches(str(name).casefold(), folded, n=1)
+    return f" (did you mean {folded[near[0]]!r}?)" if near else ""
 
 
 def require_choice(option: str, value: object, choices: Collection[str]) -> None:
@@ -59,8 +79,13 @@ def require_columns(wanted: Iterable[str], present: Sequence[str], source: str) 
             raise InputError(f"{source} has no column {name!r}{hint}; it has {listed(present)}")
 
 
-def require_count(option: str, value: object) -> None:
+def require_count(option: str, value: object, least: int = 1) -> None:
     if value is None:
         return
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
-        raise InputError(f"{option} must be a whole number of 1 or more, not {value!r}")
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{option} must be a whole number of {least} or more, not {value!r}")
+
+
+def require_package(module: str, extra: str, source: str) -> None:
+    if find_spec(module) is None:
+        raise SigsimError(f"reading {source} needs {module}; install sigsim's {extra} extra")

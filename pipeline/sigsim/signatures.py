@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from sigsim.inputs.options import Options
 from sigsim.search.alignment import prepare_queries
 from sigsim.search.options import ScoringOptions, make_selection
 from sigsim.search.plan import ITSELF, plan_search
+from sigsim.table.skips import SkipLog
 from sigsim.table.table import Table
 
 # Dask's arrays and frames are imported by the methods that return them: a search needs neither.
@@ -39,6 +42,12 @@ class Signatures:
         return self._table.schema.names[1:]
 
     @property
+    def features(self) -> list[str] | None:
+        """The features' names, if they have any, in the order of `to_dask_array` and `weights`."""
+        names = self._table.space.names
+        return None if names is None else list(names)
+
+    @property
     def device(self) -> str:
         """Where the signatures are scored: "cpu" or "gpu"."""
         return self._table.device.name
@@ -59,6 +68,49 @@ class Signatures:
     def where(self, expression: str) -> Signatures:
         """The rows whose id and metadata satisfy, say, "mw < 500 and source in ('a', 'b')"."""
         return Signatures(self._table.where(expression))
+
+    def with_metadata(
+        self,
+        metadata: Any,
+        *,
+        on: str | None = None,
+        sheet: str | None = None,
+        decimal: str | None = None,
+        encoding: str | None = None,
+        storage_options: Mapping[str, Any] | None = None,
+    ) -> Signatures:
+        """Add the columns of a frame, or of a CSV, TSV, xlsx or Parquet file. The order is kept.
+
+        on: the metadata's key. It is matched to this table's column of that name, or else to its
+            ids; rows without a match get nulls. If None, rows are paired by position.
+
+        The other options are `read`'s.
+        """
+        from sigsim.inputs.metadata_files import read_metadata
+        from sigsim.table.attach import attach
+
+        key = None if on is None else str(on)
+        options = Options(id=key, sheet=sheet, decimal=decimal, encoding=encoding)
+        found = read_metadata(metadata, options, storage_options)
+        return Signatures(attach(self._table, found, by_key=on is not None))
+
+    def skipped(self) -> pd.DataFrame:
+        """The rows that `on_error="skip"` leaves out: `id, place, reason`. All rows are checked."""
+        if self._table.skips:
+            len(self)
+        return (self._table.skips or SkipLog()).frame()
+
+    def write(
+        self, path: str | os.PathLike[str], *, append: bool = False, overwrite: bool = False
+    ) -> None:
+        """Store the table as a `.sigs` library, for `read`. A write that fails changes nothing.
+
+        append: add the rows as a new batch, unless the library has them already.
+        overwrite: replace the library.
+        """
+        from sigsim.library.writer import write_library
+
+        write_library(self._table, path, append=append, overwrite=overwrite)
 
     def normalize(self) -> Signatures:
         """Each row over its total. Queries against the result are normalized too."""
@@ -86,7 +138,8 @@ class Signatures:
     ) -> pd.DataFrame | dd.DataFrame:
         """The rows most similar to each query: `query_id, target_id, score, rank`, then `columns`.
 
-        queries: a `Signatures`, or anything that `from_array` takes, one vector included.
+        queries: a `Signatures`; anything that `from_array` takes, one vector included; or for a
+            library of molecules, a SMILES or a list of them.
         k, threshold: keep the best k rows that score at least the threshold. With neither, k is
             10. Ties go to the earlier row.
         metric: ruzicka (also tanimoto, minmax), jaccard, dice, tversky (with `alpha` and `beta`),

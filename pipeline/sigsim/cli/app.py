@@ -1,5 +1,6 @@
 """The commands, and the exit status: 0 done, 2 bad input or usage, 1 any other failure."""
 
+import logging
 import os
 import sys
 import warnings
@@ -8,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 import sigsim
+from sigsim.cli.build import build
 from sigsim.cli.demo import demo
 from sigsim.cli.doctor import doctor
 from sigsim.cli.info import info
@@ -15,7 +17,7 @@ from sigsim.cli.search import neighbors, search
 from sigsim.cli.terminal import tell
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (search, neighbors, info, demo, doctor):
+for command in (search, neighbors, build, info, demo, doctor):
     app.command()(command)
 
 
@@ -36,6 +38,9 @@ def _root(
 
 def main() -> None:
     warnings.showwarning = _show_warning
+    log = logging.getLogger("sigsim")
+    log.handlers, log.propagate = [_Teller()], False
+    log.setLevel(logging.INFO)
     try:
         app(prog_name="sigsim")
     except sigsim.SigsimError as error:
@@ -47,6 +52,11 @@ def main() -> None:
     except OSError as error:
         tell(f"failed: {error}")
         sys.exit(1)
+
+
+class _Teller(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tell(record.getMessage())
 
 
 def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:

@@ -1,14 +1,20 @@
 """The options that several commands share."""
 
+import inspect
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 SCORING, METADATA, INPUT, RUNNING = "Scoring", "Metadata", "Input", "Running"
 
 Library = Annotated[
-    str, Argument(help="A Parquet, FPS, .npy or .npz file, or a glob, folder or URL of them.")
+    str,
+    Argument(
+        help="A .sigs library; a Parquet, CSV, TSV, xlsx, BIOM, SMILES, SDF, FPS, FPC, sourmash, "
+        ".npy or .npz file; or a glob, folder or URL of them."
+    ),
 ]
 K = Annotated[int | None, Option("-k", help="Hits a query; 10 without a threshold.")]
 Threshold = Annotated[float | None, Option(help="The least score of a hit.")]
@@ -44,32 +50,6 @@ Columns = Annotated[
 QueryColumns = Annotated[
     str | None, Option(help="The queries' metadata to add, as A,B.", rich_help_panel=METADATA)
 ]
-Where = Annotated[
-    str | None,
-    Option(help='Keep the library\'s rows that pass, as in "mw < 500".', rich_help_panel=METADATA),
-]
-Id = Annotated[
-    str | None,
-    Option("--id", help="The id column; by default 'id', or the row.", rich_help_panel=INPUT),
-]
-Signature = Annotated[
-    str | None,
-    Option(help="The signature's column, or its columns as A,B,C.", rich_help_panel=INPUT),
-]
-Counts = Annotated[
-    str | None, Option(help="The column with the counts of hashed features.", rich_help_panel=INPUT)
-]
-Kind = Annotated[
-    str | None,
-    Option(
-        help="dense (a value a feature), packed (bits) or hashed (feature ids).",
-        rich_help_panel=INPUT,
-    ),
-]
-Width = Annotated[int | None, Option(help="The number of features.", rich_help_panel=INPUT)]
-PartitionRows = Annotated[
-    int | None, Option(help="The most rows in a partition.", rich_help_panel=INPUT)
-]
 Device = Annotated[str, Option(help="auto, cpu or gpu.", rich_help_panel=RUNNING)]
 Scheduler = Annotated[
     str | None, Option(help="The address of a running Dask scheduler.", rich_help_panel=RUNNING)
@@ -77,6 +57,96 @@ Scheduler = Annotated[
 Workers = Annotated[
     int | None, Option(help="Start a cluster of this many workers.", rich_help_panel=RUNNING)
 ]
+
+
+SEARCHING: Mapping[str, tuple[Any, Any]] = {
+    "k": (K, None),
+    "threshold": (Threshold, None),
+    "output": (Output, None),
+    "verbatim": (Verbatim, False),
+    "metric": (Metric, "ruzicka"),
+    "alpha": (Alpha, None),
+    "beta": (Beta, None),
+    "normalize": (Normalize, False),
+    "weights": (Weights, None),
+    "query_weights": (QueryWeights, None),
+    "columns": (Columns, None),
+    "query_columns": (QueryColumns, None),
+}
+
+
+def _input(kind: Any, help: str, *flags: str, default: Any = None) -> tuple[Any, Any]:
+    return Annotated[kind, Option(*flags, help=help, rich_help_panel=INPUT)], default
+
+
+def _metadata(help: str) -> tuple[Any, Any]:
+    return Annotated[str | None, Option(help=help, rich_help_panel=METADATA)], None
+
+
+Group = Mapping[str, tuple[Any, Any]]  # each option's annotation and default
+
+# Named as the fields of `Options` are.
+READING: Group = {
+    "id": _input(str | None, "The id column; by default 'id', or the row."),
+    "signature": _input(str | None, "The signature's column, or its columns as A,B,C or A:C."),
+    "counts": _input(str | None, "The column with the counts of hashed features."),
+    "kind": _input(str | None, "dense (a value a feature), packed (bits) or hashed (feature ids)."),
+    "width": _input(int | None, "The number of features; for molecules, 2048 by default."),
+    "smiles": _input(str | None, "The column of SMILES; by default 'smiles'."),
+    "fingerprint": _input(
+        str | None,
+        "morgan (the default), atom-pairs or rdkit, each also with -counts or -unfolded; or maccs.",
+    ),
+    "radius": _input(int | None, "Of a Morgan fingerprint; 2 by default."),
+    "ksize": _input(int | None, "Which of sourmash's sketches to read."),
+    "transpose": _input(bool, "Swap a table's rows and features.", "--transpose", default=False),
+    "header": _input(bool | None, "Whether a first row of numbers holds names."),
+    "decimal": _input(str | None, "The decimal mark, . or , where a table leaves it open."),
+    "encoding": _input(str | None, "Of text that is not Unicode or Western European."),
+    "sheet": _input(str | None, "Of a workbook that has several."),
+    "on_error": _input(str, "fail, or skip to leave out and report bad rows.", default="fail"),
+    "partition_rows": _input(int | None, "The most rows in a partition."),
+}
+OF_THE_QUERIES: Group = {
+    **{
+        f"query_{name}": _input(str | None, f"Replaces --{name} for the queries.")
+        for name in ("id", "signature", "counts", "kind", "sheet")
+    },
+    "query_smiles": _input(
+        str | None, "Replaces --smiles; without --queries, a SMILES to look for."
+    ),
+    "query_transpose": _input(bool | None, "Replaces --transpose for the queries."),
+}
+OPENING: Group = {
+    "metadata": _metadata("A table of more metadata: CSV, TSV, xlsx or Parquet."),
+    "metadata_on": _metadata("Its column that matches the ids; by default its own id column."),
+    "metadata_sheet": _metadata("Its sheet, if it is a workbook with several."),
+    "where": _metadata('Keep the rows that pass, as in "mw < 500".'),
+    **READING,
+    "storage_options": _input(str | None, "For fsspec, as JSON: '{\"anon\": true}'."),
+    "device": (Device, "auto"),
+    "scheduler": (Scheduler, None),
+    "workers": (Workers, None),
+}
+
+
+def with_options(*groups: Group) -> Callable[[Any], Any]:
+    """Typer reads options off a signature. These join it, and arrive among the keywords."""
+
+    def extended(command: Any) -> Any:
+        own = inspect.signature(command).parameters.values()
+        parameters = [each for each in own if each.kind is not each.VAR_KEYWORD] + [
+            inspect.Parameter(
+                name, inspect.Parameter.KEYWORD_ONLY, annotation=kind, default=default
+            )
+            for group in groups
+            for name, (kind, default) in group.items()
+        ]
+        command.__signature__ = inspect.Signature(parameters)
+        command.__annotations__ = {each.name: each.annotation for each in parameters}
+        return command
+
+    return extended
 
 
 def comma_list(text: str | None) -> tuple[str, ...]:

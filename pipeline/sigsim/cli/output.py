@@ -32,6 +32,9 @@ def check_output(path: Path | None, inputs: Sequence[Path]) -> None:
         raise InputError(f"the output {path} must end in .csv, .tsv or .parquet")
     if path.is_dir() or not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
         raise InputError(f"the output {path} must be a file in a folder that can be written to")
+    inputs = [each for each in inputs if each.exists()]
+    if any(path.parent.samefile(each) for each in inputs):
+        raise InputError(f"the output {path} must not be inside a library")
     if path.exists() and any(path.samefile(each) for each in inputs):
         raise InputError(f"the output {path} is also an input")
 

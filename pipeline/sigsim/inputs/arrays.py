@@ -1,6 +1,7 @@
 """Signatures in a NumPy, CuPy, SciPy, cupyx or Dask array."""
 
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence, Sized
 from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
@@ -11,6 +12,7 @@ import pyarrow as pa
 from dask.base import is_dask_collection
 
 from sigsim.errors import InputError
+from sigsim.inputs.bad_rows import sliced
 from sigsim.inputs.frames import is_frame, with_plain_columns
 from sigsim.inputs.hashed import hashed_matrix, is_keyed, listed_rows
 from sigsim.inputs.layout import refuse_rounding
@@ -20,8 +22,8 @@ from sigsim.runtime.devices import Device
 from sigsim.table.metadata import is_cudf, is_unlabelled, to_arrow
 from sigsim.table.partition import Origin
 from sigsim.table.sources import Needs
-from sigsim.table.space import FeatureSpace
-from sigsim_kernels.arrays import array_module, first_true, on_gpu
+from sigsim.table.space import FeatureSpace, Form
+from sigsim_kernels.arrays import array_module, on_gpu
 from sigsim_kernels.blocks import Csr
 from sigsim_kernels.errors import BadRowError
 
@@ -30,17 +32,26 @@ IDS_HINT = "if these are feature ids, give them as sets, or as dicts of counts"
 
 
 def array_contents(
-    matrix: Any, options: Options, name: str, *, ids: Any = None, metadata: Any = None
+    matrix: Any,
+    options: Options,
+    name: str,
+    *,
+    ids: Any = None,
+    metadata: Any = None,
+    faults: Sequence[BadRowError] = (),
 ) -> Contents:
     if ids is None and is_frame(matrix) and matrix.index.name is not None:
         ids = matrix.index
     hashed = options.kind == "hashed" or (options.kind is None and is_keyed(matrix))
+    if options.skipping and not is_array(matrix):
+        matrix, faults = _without_odd_rows(matrix, hashed, options)
     if hashed and not is_array(matrix):
         matrix, features = listed_rows(matrix, name), None
     else:
         matrix, features = as_matrix(matrix, name)
     packed, lazy = options.kind == "packed", is_dask_collection(matrix)
-    if packed and is_sparse(matrix._meta if lazy else matrix):
+    sparse = is_sparse(matrix._meta if lazy else matrix)
+    if packed and sparse:
         raise InputError(f"{name} is sparse, so it cannot hold packed bits")
     matrix = _as_csr(matrix, name) if is_sparse(matrix) else matrix
     given = (matrix.values if isinstance(matrix, Csr) else matrix).dtype
@@ -53,10 +64,34 @@ def array_contents(
         dtype = np.dtype(np.uint8) if packed else given.newbyteorder("=")
     table = _ids_and_metadata(ids, metadata, rows)
     load = partial(_load, width if hashed else None)
-    pieces = (_dask_pieces if lazy else _memory_pieces)(load, matrix, table, options, name)
+    if lazy:
+        pieces = _dask_pieces(load, matrix, table, options, name)
+    else:
+        pieces = _memory_pieces(load, matrix, table, options, name, faults)
     space = FeatureSpace(width, None if packed else features)
     id_column = DEFAULT_ID if DEFAULT_ID in table.column_names else None
-    return Contents(name, space, dtype, packed, table.schema, id_column, pieces)
+    form = Form.BITS if packed or given.kind == "b" else Form.DENSE
+    form = Form.SPARSE if hashed or sparse else form
+    return Contents(name, space, dtype, form, table.schema, id_column, pieces, packed)
+
+
+def _without_odd_rows(given: Any, hashed: bool, options: Options) -> tuple[Any, list[BadRowError]]:
+    """Python rows that no matrix could hold, as faults, with a stand-in for each."""
+    if not isinstance(given, list | tuple | np.ndarray | pd.Series):
+        return given, []
+    rows = list(given)
+    lengths = [len(row) if isinstance(row, Sized) else None for row in rows]
+    if not (usual := Counter(n for n in lengths if n is not None).most_common(1)):
+        return given, []
+    stated = options.width if options.kind != "packed" and options.width in lengths else None
+    width, faults = stated or usual[0][0], []
+    stand_in = rows[lengths.index(width)]
+    for row, length in enumerate(lengths):
+        if length is None or (length != width and not hashed):
+            wrong = f"the signature's width is {length} values, not {width}"
+            faults.append(BadRowError(row, "the signature is null" if length is None else wrong))
+            rows[row] = stand_in
+    return rows if faults else given, faults
 
 
 def _dask_pieces(
@@ -71,17 +106,24 @@ def _dask_pieces(
 
 
 def _memory_pieces(
-    load: Callable[..., Loaded], matrix: Any, table: pa.Table, options: Options, name: str
+    load: Callable[..., Loaded],
+    matrix: Any,
+    table: pa.Table,
+    options: Options,
+    name: str,
+    faults: Sequence[BadRowError],
 ) -> list[Piece]:
     if isinstance(matrix, Csr):
         rows, entry_bytes = matrix.rows, matrix.values.itemsize + CSR_INDEX_BYTES
         row_bytes = len(matrix.values) * entry_bytes / max(1, rows)
     else:
         rows, row_bytes = len(matrix), matrix.shape[1] * matrix.dtype.itemsize
-    return [
-        Piece(partial(load, table[a:b], matrix=_rows(matrix, a, b)), Origin(name, a), b - a)
-        for a, b in row_ranges(rows, options.rows_a_partition(row_bytes))
-    ]
+    pieces = []
+    for start, stop in row_ranges(rows, options.rows_a_partition(row_bytes)):
+        own = [BadRowError(f.row - start, f.reason) for f in faults if start <= f.row < stop]
+        part = partial(load, table[start:stop], matrix=sliced(matrix, start, stop), faults=own)
+        pieces.append(Piece(part, Origin(name, start), stop - start))
+    return pieces
 
 
 def is_array(values: Any) -> bool:
@@ -183,10 +225,6 @@ def _as_csr(matrix: Any, name: str) -> Csr:
     return Csr(matrix.data, matrix.indices, matrix.indptr, int(matrix.shape[1]))
 
 
-def _rows(matrix: Any, start: int, stop: int) -> Any:
-    return matrix.sliced(start, stop) if isinstance(matrix, Csr) else matrix[start:stop]
-
-
 def _ids_and_metadata(ids: Any, metadata: Any, rows: int) -> pa.Table:
     ids, metadata = (v.compute() if is_dask_collection(v) else v for v in (ids, metadata))
     if is_frame(metadata):
@@ -209,16 +247,21 @@ def _ids_and_metadata(ids: Any, metadata: Any, rows: int) -> pa.Table:
 
 
 def _load(
-    hashed_width: int | None, table: pa.Table, needs: Needs, device: Device, matrix: Any
+    hashed_width: int | None,
+    table: pa.Table,
+    needs: Needs,
+    device: Device,
+    matrix: Any,
+    faults: Sequence[BadRowError] = (),
 ) -> Loaded:
     if is_sparse(matrix):
         matrix = _as_csr(matrix, "a block of the array")
     elif isinstance(matrix, np.ndarray):
-        if (cell := first_true(np.ma.getmask(matrix))) is not None:
-            row, column = divmod(cell, matrix.shape[1])
-            raise BadRowError(row, "the value is masked", column)
+        if np.ma.is_masked(matrix):
+            mask = np.ma.getmaskarray(matrix)
+            masked = np.flatnonzero(mask.any(axis=1)).tolist()
+            faults = [BadRowError(n, "the value is masked", int(mask[n].argmax())) for n in masked]
         matrix = np.asarray(matrix, matrix.dtype.newbyteorder("="))
     rows = matrix.rows if isinstance(matrix, Csr) else len(matrix)
-    if hashed_width is not None and needs.signatures:
-        matrix = hashed_matrix(matrix, hashed_width)
-    return Loaded(rows, matrix, table.select(needs.columns))
+    decode = None if hashed_width is None else partial(hashed_matrix, width=hashed_width)
+    return Loaded(rows, matrix, table.select(needs.columns), decode, faults)

@@ -1,13 +1,15 @@
 """Find the signature among a frame's columns."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sigsim.errors import InputError, UnknownWidthError, listed, require_columns
+from sigsim.errors import InputError, NoRowsError, listed, require_columns
 from sigsim.inputs.layout import HashedLayout, Layout, is_bytes, is_list, is_number
+from sigsim.inputs.molecules import MoleculeLayout, fingerprint_for, smiles_column
 from sigsim.inputs.options import Options
 from sigsim.inputs.pieces import DEFAULT_ID
 from sigsim.table.metadata import plain_type, require_distinct
@@ -26,7 +28,10 @@ def find_layout(
 ) -> Layout:
     """`sample` gives a column's first rows."""
     require_distinct(schema.names, source)
-    signature = options.signature or _only_candidate(schema, options, source)
+    if smiles := _smiles(schema, options, source):
+        return _molecule_layout(schema, smiles, options, source)
+    signature = with_ranges(options.signature, schema.names)
+    signature = signature or _only_candidate(schema, options, source)
     if options.kind == "hashed" and len(signature) > 1:
         raise InputError(f"{source}: hashed features are one column of lists, not {len(signature)}")
     signature = (*signature, options.counts) if options.counts else signature
@@ -36,7 +41,7 @@ def find_layout(
         raise InputError(f"column {options.id!r} cannot be both the id and part of the signature")
     if DEFAULT_ID in signature and options.id is None:
         raise InputError(f"the signature of {source} includes a column 'id'; name the id column")
-    id_column = options.id or (DEFAULT_ID if DEFAULT_ID in schema.names else None)
+    id_column = _id_column(set(schema.names).difference(signature), options)
 
     kinds = [schema.field(name).type for name in signature]
     taken = set(signature)
@@ -58,9 +63,52 @@ def find_layout(
     return Layout(signature, tuple(kinds), nested, cells, dtype, packed, width, id_column, rest)
 
 
-def _only_candidate(schema: pa.Schema, options: Options, source: str) -> tuple[str]:
+def with_ranges(wanted: Sequence[str], names: Sequence[str]) -> tuple[str, ...]:
+    """FIRST:LAST stands for those columns and all between them."""
+    places, found = {name: place for place, name in enumerate(names)}, list[str]()
+    for name in wanted:
+        first, _, last = name.partition(":")
+        if name not in places and first in places and last in places:
+            start, end = sorted([places[first], places[last]])
+            found += names[start : end + 1]
+        else:
+            found.append(name)
+    return tuple(found)
+
+
+def default_ids(options: Options) -> list[str]:
+    """The columns that serve as the id unasked, the likeliest first."""
+    library = options.library
+    return [library.schema.names[0], DEFAULT_ID] if library and library.has_ids else [DEFAULT_ID]
+
+
+def _id_column(names: Collection[str], options: Options) -> str | None:
+    return options.id or next((name for name in default_ids(options) if name in names), None)
+
+
+def _smiles(schema: pa.Schema, options: Options, source: str) -> str | None:
+    if options.smiles or options.signature or options.kind or _candidates(schema, options):
+        return options.smiles
+    return smiles_column(schema.names, source)
+
+
+def _molecule_layout(schema: pa.Schema, smiles: str, options: Options, source: str) -> Layout:
+    require_columns([smiles, *([options.id] if options.id else [])], schema.names, source)
+    plain = pa.schema([(field.name, plain_type(field.type)) for field in schema])
+    if (kind := plain.field(smiles).type) not in (pa.large_string(), pa.null()):
+        raise InputError(f"{source}: column {smiles!r} holds {kind}, not SMILES")
+    made, id_column = fingerprint_for(options, source), _id_column(schema.names, options)
+    stored = (smiles,), (kind,), True, 1, np.dtype(np.uint8), False
+    return MoleculeLayout(*stored, made.width, id_column, plain, made)
+
+
+def _candidates(schema: pa.Schema, options: Options) -> list[str]:
     nested = [f.name for f in schema if is_bytes(f.type) or is_list(f.type)]
-    candidates = [name for name in nested if name not in (options.id or DEFAULT_ID, options.counts)]
+    return [name for name in nested if name not in (options.id or DEFAULT_ID, options.counts)]
+
+
+def _only_candidate(schema: pa.Schema, options: Options, source: str) -> tuple[str]:
+    candidates = _candidates(schema, options)
     if len(candidates) != 1:
         choices = listed(candidates or schema.names)
         raise InputError(f"name the signature column, or columns, of {source}: it has {choices}")
@@ -118,7 +166,10 @@ def _nested_cells(
 ) -> int:
     if len(sample):
         measure = pc.binary_length if is_bytes(sample.type) else pc.list_value_length
-        if (cells := measure(sample)[0].as_py()) is None:
+        lengths = measure(sample).to_pylist()
+        if options.skipping:  # then the first row may be one of the bad
+            lengths = [n for n, _ in Counter(filter(None, lengths)).most_common(1)] or lengths
+        if (cells := lengths[0]) is None:
             raise InputError(f"{source}, row 0: the signature is null")
         return cells
     if pa.types.is_fixed_size_binary(sample.type):
@@ -126,5 +177,5 @@ def _nested_cells(
     if pa.types.is_fixed_size_list(sample.type):
         return sample.type.list_size
     if options.width is None:
-        raise UnknownWidthError(f"{source} has no rows, so its width must be given")
+        raise NoRowsError(f"{source} has no rows, so its width must be given")
     return -(-options.width // (8 * dtype.itemsize)) if packed else options.width

@@ -1,35 +1,99 @@
 """Turn paths, globs, folders and URLs into files that any worker can open."""
 
+from __future__ import annotations
+
+import io
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import IO, Any, NamedTuple, TypeAlias
+from urllib.parse import urlsplit
+from uuid import uuid4
 
 import fsspec
 from dask.utils import natural_sort_key
 from fsspec.implementations.local import LocalFileSystem
 
 from sigsim.errors import InputError, MissingFileError
+from sigsim.inputs import compression
+from sigsim.inputs.spool import spooled
 
 Path: TypeAlias = str | os.PathLike[str]
 
+LIBRARY_SUFFIX = ".sigs"
+MANIFEST = "_manifest.json"
+NAMED_ONLY = (".txt",)  # in a folder, such a file is more likely a note
+
 
 class File(NamedTuple):
+    """A file, or a library's folder."""
+
     system: fsspec.AbstractFileSystem
     path: str
     name: str  # as messages show it
+    suffix: str = ""  # of its format, in lower case
+    compression: str | None = None
+    seeks: bool = True  # a plain web server sends only whole files
+    stamp: str = ""  # its size and time when it was found
+    token: str = ""  # keeps a spool from serving a later file of the same name
 
     @property
     def local(self) -> bool:
         return isinstance(self.system, LocalFileSystem)
 
+    @property
+    def readable_by_path(self) -> bool:
+        return self.local and not self.compression
+
     def open(self) -> IO[bytes]:
-        try:
-            return self.system.open(self.path, "rb")
-        except (FileNotFoundError, PermissionError) as error:
-            raise InputError(f"{self.name} cannot be opened: {error.strerror or error}") from None
+        """The contents, unpacked."""
+        return spooled(_blocks, self) if self.compression or not self.seeks else self.open_raw()
+
+    def open_raw(self) -> IO[bytes]:
+        with self._opening():
+            return self.system.open(self.path, "rb", **({} if self.seeks else {"block_size": 0}))
 
     def size(self) -> int:
-        return self.system.size(self.path)
+        with self.open() as stream:
+            return stream.seek(0, io.SEEK_END)
+
+    def inside(self, name: str) -> File:
+        return File(self.system, f"{self.path}/{name}", f"{self.name.rstrip('/')}/{name}")
+
+    def current_stamp(self) -> str:
+        with self._opening():
+            return repr(sorted(self.system.info(self.path).items()))
+
+    def probed(self) -> File:
+        """With all that its first bytes tell."""
+        file = self._replace(seeks=_seeks(self), stamp=self.current_stamp(), token=uuid4().hex)
+        if file.suffix != ".zip" and _plain_path(file).lower().endswith(".zip"):
+            return file._replace(compression="zip")
+        if file.local or not file.seeks:
+            with file.open_raw() as stream:
+                mark = stream.read(compression.MARK_BYTES)
+        else:  # a stream would fetch megabytes ahead
+            mark = file.system.cat_file(file.path, 0, compression.MARK_BYTES)
+        return file._replace(compression=compression.method_of(mark))
+
+    @contextmanager
+    def _opening(self) -> Iterator[None]:
+        try:
+            yield
+        except FileNotFoundError:
+            raise MissingFileError(f"{self.name} cannot be opened: it does not exist") from None
+        except PermissionError as error:
+            raise InputError(f"{self.name} cannot be opened: {error.strerror or error}") from None
+
+
+def suffix_of(path: str, suffixes: Collection[str]) -> str:
+    """Which of the suffixes the name ends in, perhaps before that of a compression."""
+    stem, last = os.path.splitext(path.rstrip("/").lower())
+    inner = os.path.splitext(stem)[1] if last in compression.SUFFIXES else ""
+    # sourmash's collections are named so; they are no packed library, and no single sketch.
+    if last == ".zip" and inner in (".sig", LIBRARY_SUFFIX):
+        inner = ""
+    return next((each for each in (inner, last) if each in suffixes), "")
 
 
 def find_files(
@@ -40,7 +104,14 @@ def find_files(
     given: Sequence[Any] = paths if isinstance(paths, list | tuple) else [paths]
     if not given or not all(isinstance(path, str | os.PathLike) for path in given):
         raise InputError("read takes a path or a list of paths; see from_array and from_frame")
-    return [f for path in given for f in _expand(os.fspath(path), suffixes, storage_options or {})]
+    files = [f for path in given for f in _expand(os.fspath(path), suffixes, storage_options or {})]
+    for index, file in enumerate(files):
+        if not (suffix := file.suffix or suffix_of(_plain_path(file), suffixes)):
+            known = ", ".join(suffixes)
+            raise InputError(f"{file.name} is of no known format; names end in {known}")
+        file = file._replace(suffix=suffix)
+        files[index] = file if suffix == LIBRARY_SUFFIX else file.probed()
+    return files
 
 
 def _expand(pattern: str, suffixes: Collection[str], options: Mapping[str, Any]) -> list[File]:
@@ -50,28 +121,73 @@ def _expand(pattern: str, suffixes: Collection[str], options: Mapping[str, Any])
         raise InputError(f"{pattern} cannot be opened: {error}") from None
     if system.isfile(path):
         return [File(system, path, pattern)]
+    if system.isdir(path) and _is_library(system, path):
+        return [File(system, path.rstrip("/"), pattern, LIBRARY_SUFFIX)]
     try:
         matches = [path] if system.isdir(path) else system.glob(path)
     except ValueError as error:
         raise InputError(f"{pattern} is not a valid glob: {error}") from None
-    found: list[str] = []
+    found: dict[str, str] = {}
     for match in matches:
-        found += _inside(system, match, suffixes) if system.isdir(match) else [match]
+        found |= _inside(system, match, suffixes) if system.isdir(match) else {match: ""}
     if not found or not pattern:
         fault = f"holds no {', '.join(suffixes)} file" if system.isdir(path) else "does not exist"
         raise MissingFileError(f"{pattern or repr(pattern)} {fault}")
     local = isinstance(system, LocalFileSystem)
     # In natural order, part.2 before part.10, which is how Dask numbers what it writes.
-    ordered = sorted(set(found), key=natural_sort_key)
     return [
-        File(system, each, each if local else system.unstrip_protocol(each)) for each in ordered
+        File(system, each, each if local else system.unstrip_protocol(each), found[each])
+        for each in sorted(found, key=natural_sort_key)
     ]
 
 
-def _inside(system: fsspec.AbstractFileSystem, folder: str, suffixes: Collection[str]) -> list[str]:
-    def wanted(path: str) -> bool:
-        steps = path.removeprefix(folder).split("/")
-        hidden = any(step.startswith((".", "_")) for step in steps)  # such as Spark's _temporary
-        return not hidden and path.lower().endswith(tuple(suffixes))
+def _inside(
+    system: fsspec.AbstractFileSystem, folder: str, suffixes: Collection[str]
+) -> dict[str, str]:
+    """Paths and their suffixes. A library counts as one: only its manifest knows its parts."""
+    paths, found = system.find(folder), {}
+    parents = {path.rpartition("/")[0] for path in paths}
+    libraries = {parent for parent in parents if _is_library(system, parent)}
+    for path in paths:
+        if any(step.startswith((".", "_", "~$")) for step in path.removeprefix(folder).split("/")):
+            continue  # such as Spark's _temporary, or Excel's lock files
+        if (parent := path.rpartition("/")[0]) in libraries:
+            found[parent] = LIBRARY_SUFFIX
+        elif (suffix := suffix_of(path, suffixes)) and suffix not in NAMED_ONLY:
+            found[path] = suffix
+    return found
 
-    return [path for path in system.find(folder) if wanted(path)]
+
+def _is_library(system: fsspec.AbstractFileSystem, folder: str) -> bool:
+    folder = folder.rstrip("/")
+    if folder.lower().endswith(LIBRARY_SUFFIX):
+        return True
+    manifest = f"{folder}/{MANIFEST}"  # of a renamed library, or of another program
+    return system.isfile(manifest) and b"sigsim" in system.cat_file(manifest, 0, 64)
+
+
+def _plain_path(file: File) -> str:
+    return urlsplit(file.path).path if _on_the_web(file) else file.path
+
+
+def _on_the_web(file: File) -> bool:
+    return file.path.startswith(("http://", "https://"))
+
+
+def _seeks(file: File) -> bool:
+    if not _on_the_web(file):
+        return True
+    try:
+        with file.system.open(file.path, "rb", cache_type="none") as stream:
+            stream.seek(1)
+            stream.read(1)
+    except ValueError:
+        return False
+    return True
+
+
+def _blocks(file: File) -> Iterator[bytes]:
+    # A zip file has its index at the end.
+    whole = file._replace(compression=None) if file.compression == "zip" else None
+    with whole.open() if whole else file.open_raw() as raw:
+        yield from compression.unpacked_blocks(raw, file.compression, file.name)

@@ -1,65 +1,143 @@
 """The file formats, and reading a list of files as one table."""
 
-from collections.abc import Callable, Sequence
+import logging
+import warnings
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
-from sigsim.errors import InputError, UnknownWidthError
-from sigsim.inputs.files import File
-from sigsim.inputs.fps import read_fps
-from sigsim.inputs.matrix_files import read_npy, read_npz
+from sigsim.errors import InputError, NoRowsError, listed
+from sigsim.inputs.assembly import assemble
+from sigsim.inputs.files import LIBRARY_SUFFIX, File
 from sigsim.inputs.options import KINDS, Options
-from sigsim.inputs.parquet import read_parquet
-from sigsim.inputs.pieces import Contents, assemble
+from sigsim.inputs.pieces import Contents
+from sigsim.inputs.readers.biom import read_biom
+from sigsim.inputs.readers.delimited import read_delimited
+from sigsim.inputs.readers.fpc import read_fpc
+from sigsim.inputs.readers.fps import read_fps
+from sigsim.inputs.readers.library import read_library
+from sigsim.inputs.readers.matrices import read_npy, read_npz
+from sigsim.inputs.readers.parquet import read_parquet
+from sigsim.inputs.readers.sdf import read_sdf
+from sigsim.inputs.readers.smi import read_smi
+from sigsim.inputs.readers.sourmash import read_sourmash
+from sigsim.inputs.readers.xlsx import read_xlsx
 from sigsim.runtime.devices import Device
 from sigsim.table.table import Table
+
+log = logging.getLogger("sigsim")
+
+# The options that only some formats have a use for.
+COLUMNS = ("id", "signature", "counts", "smiles")
+PARTICULAR = (*COLUMNS, "width", "ksize", "transpose", "header", "decimal", "encoding", "sheet")
+SELECTING = ("signature", "counts", "smiles", "transpose", "sheet")  # among a file's contents
+TABLE = ("id", "signature", "smiles", "width", "transpose", "header")
 
 
 class Format(NamedTuple):
     read: Callable[[File, Options], Contents]
-    has_columns: bool = False  # so that `id` and `signature` mean something
-    kinds: tuple[str, ...] = ()  # that `kind` may choose among
+    takes: Collection[str]
+    kinds: Collection[str] = ()  # that `kind` may choose among
+    is_kind: str | None = None  # where there is no choice
+    own_columns: bool = False  # its id and SMILES are seldom named as another format's are
+    declares_shape: bool = False  # so that there is no reading of it to report
 
 
+PARQUET = Format(read_parquet, (*COLUMNS, "width"), KINDS, declares_shape=True)
+DELIMITED = Format(read_delimited, (*TABLE, "decimal", "encoding"), is_kind="dense")
+SMI = Format(read_smi, ("id", "smiles", "width", "encoding"), own_columns=True)
+SDF = Format(read_sdf, ("id", "width", "encoding"), own_columns=True)
+SOURMASH = Format(read_sourmash, ("ksize",), is_kind="hashed")
 FORMATS = {
-    ".parquet": Format(read_parquet, has_columns=True, kinds=KINDS),
-    ".parq": Format(read_parquet, has_columns=True, kinds=KINDS),
-    ".pq": Format(read_parquet, has_columns=True, kinds=KINDS),
-    ".fps": Format(read_fps),
-    ".fps.gz": Format(read_fps),
-    ".npy": Format(read_npy, kinds=("dense", "packed")),
-    ".npz": Format(read_npz, kinds=("hashed",)),
+    LIBRARY_SUFFIX: Format(read_library, ("width", "ksize"), declares_shape=True),
+    ".parquet": PARQUET,
+    ".parq": PARQUET,
+    ".pq": PARQUET,
+    ".csv": DELIMITED,
+    ".tsv": DELIMITED,
+    ".tab": DELIMITED,
+    ".txt": DELIMITED,
+    ".xlsx": Format(read_xlsx, (*TABLE, "sheet"), is_kind="dense"),
+    ".biom": Format(read_biom, ("width", "transpose"), is_kind="dense"),
+    ".smi": SMI,
+    ".smiles": SMI,
+    ".cxsmiles": SMI,
+    ".sdf": SDF,
+    ".mol": SDF,
+    ".fps": Format(read_fps, ("width", "encoding"), is_kind="packed", declares_shape=True),
+    ".fpc": Format(read_fpc, ("width", "encoding"), is_kind="hashed"),
+    ".sig": SOURMASH,
+    ".zip": SOURMASH,
+    ".npy": Format(read_npy, ("width",), ("dense", "packed"), declares_shape=True),
+    ".npz": Format(read_npz, ("width",), ("hashed",), "dense", declares_shape=True),
 }
 
 
-def format_of(file: File) -> Format:
-    for suffix, file_format in FORMATS.items():
-        if file.path.lower().endswith(suffix):
-            return file_format
-    raise InputError(f"{file.name} is of no known format; names end in {', '.join(FORMATS)}")
-
-
-def applicable(options: Options, files: Sequence[File]) -> Options:
-    """The options without those that none of the files has a use for."""
-    formats = [format_of(file) for file in files]
-    if not any(each.has_columns for each in formats):
-        options = replace(options, signature=(), id=None, counts=None)
-    chosen = any(options.kind in each.kinds for each in formats)
-    return options if chosen else replace(options, kind=None)
+def unused_options(options: Options, files: Sequence[File]) -> dict[str, object]:
+    """Those that are set, though none of the files has a use for them, with their defaults."""
+    formats, plain = [FORMATS[file.suffix] for file in files], Options()
+    unused = {
+        name: getattr(plain, name)
+        for name in PARTICULAR
+        if getattr(options, name) != getattr(plain, name)
+        and not any(name in each.takes for each in formats)
+    }
+    if options.kind and not any(options.kind in each.kinds for each in formats):
+        unused["kind"] = None
+    return unused
 
 
 def read_files(files: Sequence[File], options: Options, device: Device) -> Table:
-    named = options.signature or options.id or options.counts
-    if named and not any(format_of(file).has_columns for file in files):
-        refused = "so it takes no id, signature or counts"
-        raise InputError(f"{files[0].name} has no named columns, {refused}")
-    inputs = []
+    _refuse_unused(files, options)
+    read, empty = list[tuple[File, Contents]](), list[NoRowsError]()
     for file in files:
-        if options.kind == "hashed" and "hashed" not in format_of(file).kinds:
-            raise InputError(f"{file.name} cannot hold hashed features; use Parquet or .npz")
         try:
-            inputs.append(format_of(file).read(file, options))
-        except UnknownWidthError:  # Dask and Spark leave empty parts among the others
-            if not inputs and file is files[-1]:
-                raise
-    return assemble(inputs, device, declared_packed=options.kind == "packed")
+            read.append((file, FORMATS[file.suffix].read(file, options)))
+        except NoRowsError as error:  # Dask and Spark leave empty parts among the others
+            empty.append(error)
+            if FORMATS[file.suffix] is not PARQUET and files[1:]:
+                warnings.warn(str(error), stacklevel=1)
+    if not read:
+        raise empty[0]
+    inputs = [contents for _, contents in read]
+    table = assemble(inputs, options, device, partial(read_files, files, device=device))
+    if table.molecules or not all(FORMATS[file.suffix].declares_shape for file, _ in read):
+        log.info("read %s", _shape(table, inputs))
+    chosen = [f"{name}={getattr(options, name)}" for name in SELECTING if getattr(options, name)]
+    return replace(
+        table,
+        inputs=tuple(
+            each._replace(file=file) for each, (file, _) in zip(table.inputs, read, strict=True)
+        ),
+        selection=tuple(chosen),
+    )
+
+
+def _refuse_unused(files: Sequence[File], options: Options) -> None:
+    unused = [name for name in unused_options(options, files) if name != "kind"]
+    if unused:
+        columnless = set(unused) & set(COLUMNS) and "id" not in FORMATS[files[0].suffix].takes
+        cause = "has no named columns, so it" if columnless else "is of a format that"
+        raise InputError(f"{files[0].name} {cause} takes no {' or '.join(unused)}")
+    for file in files:
+        own = FORMATS[file.suffix]
+        if options.kind not in (None, own.is_kind, *own.kinds) and file.suffix != LIBRARY_SUFFIX:
+            held = {"hashed": "hashed features", "packed": "packed bits"}.get(str(options.kind))
+            raise InputError(f"{file.name} cannot hold {held or 'dense values'}; leave out kind")
+
+
+def _shape(table: Table, inputs: Sequence[Contents]) -> str:
+    space, first = table.space, inputs[0]
+    rows = sum(piece.rows or 0 for contents in inputs for piece in contents.pieces)
+    features = f"{space}" if space.hashed else f"{space.width:,} features"
+    if space.names:
+        features += f" ({space.names[0]!r} to {space.names[-1]!r})"
+    elif space.fingerprint and not space.hashed:
+        features += f" ({space.fingerprint})"
+    facts = [f"ids from {first.id!r}" if first.id else "rows numbered from 0"]
+    facts += [f"metadata {listed(table.schema.names[1:], 6)}"] if table.schema.names[1:] else []
+    notes = dict.fromkeys(note for contents in inputs for note in contents.notes)
+    return "; ".join(
+        [f"{table.name}: {rows:,} row{'s' * (rows != 1)} x {features}", *facts, *notes]
+    )

@@ -12,6 +12,7 @@ from dask.base import is_dask_collection
 from dask.delayed import Delayed
 
 from sigsim.errors import InputError, listed
+from sigsim.inputs.bad_rows import sliced
 from sigsim.inputs.columns import SAMPLE_ROWS, find_layout
 from sigsim.inputs.layout import Layout
 from sigsim.inputs.options import Options, row_ranges
@@ -48,7 +49,7 @@ def frame_contents(frame: Any, options: Options, name: str = NAME) -> Contents:
         layout = _layout(frame, options, name, from_cudf=False)
     layout = layout.sized_by(partial(_count_values, frame), len(frame))
     pieces = [
-        Piece(partial(_load, layout, frame=_rows(frame, a, b)), Origin(name, a), b - a)
+        Piece(partial(_load, layout, frame=sliced(frame, a, b)), Origin(name, a), b - a)
         for a, b in row_ranges(len(frame), options.rows_a_partition(layout.row_bytes))
     ]
     return layout.contents(name, pieces)
@@ -132,23 +133,18 @@ def _typed_sample(samples: Iterable[pa.Table]) -> pa.Table:
     return chosen
 
 
-def _rows(frame: Any, start: int, stop: int) -> Any:
-    return (
-        frame.slice(start, stop - start) if isinstance(frame, pa.Table) else frame.iloc[start:stop]
-    )
-
-
 def _load(layout: Layout, needs: Needs, device: Device, frame: Any) -> Loaded:
     if not isinstance(frame, pa.Table):
         frame = with_plain_columns(frame, NAME)
         if missing := {*layout.signature, *needs.columns}.difference(frame.columns):
             raise BadRowError(0, f"the partition lacks {listed(sorted(missing))}")
-    signatures = None
-    if needs.signatures and is_cudf(frame):
-        layout.require_like(frame[list(layout.signature)].head(0).to_arrow().schema, len(frame))
-        signatures = layout.from_cudf(frame)
-    elif needs.signatures:
+    metadata = arrow_table(frame, needs.columns)
+    if not needs.signatures:
+        return Loaded(len(frame), None, metadata)
+    if is_cudf(frame):
+        columns = frame[list(layout.signature)]
+        layout.require_like(columns.head(0).to_arrow().schema, len(frame))
+    else:
         columns = arrow_table(frame, layout.signature)
         layout.require_like(columns.schema, len(frame))
-        signatures = layout.from_arrow(columns)
-    return Loaded(len(frame), signatures, arrow_table(frame, needs.columns))
+    return layout.loaded(columns, metadata)

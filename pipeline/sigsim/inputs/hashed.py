@@ -68,7 +68,7 @@ def hashed_matrix(given: Array | Csr, width: int) -> Csr:
 def is_keyed(values: Any) -> bool:
     """Whether it is a dict or a set of feature ids, or a list of them, and so surely hashed."""
     if isinstance(values, list | tuple | pd.Series) and len(values):
-        values = next(iter(values))
+        values = next((row for row in values if row is not None), None)
     return isinstance(values, Mapping | Set) and not any(isinstance(key, str) for key in values)
 
 

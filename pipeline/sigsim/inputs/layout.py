@@ -17,8 +17,9 @@ from sigsim.inputs.hashed import (
     paired_lists,
     refuse_null_signature,
 )
-from sigsim.inputs.pieces import Contents, Piece
-from sigsim.table.space import FeatureSpace
+from sigsim.inputs.pieces import Contents, Loaded, Piece
+from sigsim.table.metadata import is_cudf
+from sigsim.table.space import FeatureSpace, Form
 from sigsim_kernels.arrays import Array, first_true
 from sigsim_kernels.blocks import Csr
 from sigsim_kernels.errors import BadRowError
@@ -45,6 +46,10 @@ class Layout:
     def row_bytes(self) -> int:
         return self.cells * self.cell_dtype.itemsize
 
+    @property
+    def form(self) -> Form:
+        return Form.BITS if self.packed or self.cell_dtype.kind == "b" else Form.DENSE
+
     def sized_by(self, count_values: Callable[[str], int], rows: int) -> Layout:
         """With the mean `row_bytes`, where rows differ. `count_values` counts a list column's."""
         return self
@@ -52,7 +57,12 @@ class Layout:
     def contents(self, name: str, pieces: Sequence[Piece]) -> Contents:
         space = FeatureSpace(self.width, None if self.nested or self.packed else self.signature)
         dtype = np.dtype(np.uint8) if self.packed else self.cell_dtype
-        return Contents(name, space, dtype, self.packed, self.schema, self.id, pieces)
+        return Contents(name, space, dtype, self.form, self.schema, self.id, pieces, self.packed)
+
+    def loaded(self, frame: Any, metadata: pa.Table) -> Loaded:
+        """`frame` has the signature's columns, in Arrow or cuDF."""
+        decode = self.from_cudf if is_cudf(frame) else self.from_arrow
+        return Loaded(len(frame), frame, metadata, decode)
 
     def require_like(self, schema: pa.Schema, rows: int) -> None:
         """A Dask frame's partitions need not have the types of its first."""
@@ -141,6 +151,10 @@ class HashedLayout(Layout):
     @property
     def row_bytes(self) -> int:
         return self.cells * HASHED_ENTRY_BYTES
+
+    @property
+    def form(self) -> Form:
+        return Form.SPARSE
 
     def sized_by(self, count_values: Callable[[str], int], rows: int) -> Layout:
         return replace(self, cells=1 + count_values(self.signature[0]) // rows) if rows else self

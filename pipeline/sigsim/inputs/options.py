@@ -1,10 +1,15 @@
 """How the user asks for input to be read."""
 
+import codecs
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from sigsim.errors import InputError, require_choice, require_count
+from sigsim.inputs.fingerprints import LARGEST_RADIUS, TYPES
+from sigsim.table.metadata import column_names
+from sigsim.table.table import Library
 from sigsim_kernels.blocks import HASHED_WIDTH, packed_bytes
 
 KINDS = ("dense", "packed", "hashed")
@@ -20,6 +25,17 @@ class Options:
     width: int | None = None
     partition_rows: int | None = None
     counts: str | None = None
+    smiles: str | None = None
+    fingerprint: str | None = None
+    radius: int | None = None
+    ksize: int | None = None
+    transpose: bool = False
+    header: bool | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    on_error: str = "fail"
+    library: Library | None = None  # that the input is to be searched in, or appended to
 
     def __post_init__(self) -> None:
         if self.kind is not None:
@@ -32,6 +48,45 @@ class Options:
         require_count("partition_rows", self.partition_rows)
         if self.width is not None and self.width > HASHED_WIDTH:
             raise InputError(f"width must be at most 2**64, not {self.width}")
+        require_choice("on_error", self.on_error, ("fail", "skip"))
+        require_count("ksize", self.ksize)
+        self._check_molecules()
+        self._check_text()
+
+    def _check_molecules(self) -> None:
+        if self.smiles is not None and (self.signature or self.kind):
+            raise InputError("smiles gives the signature, so it takes no signature, counts or kind")
+        if self.fingerprint is not None:
+            require_choice("fingerprint", self.fingerprint, TYPES)
+        require_count("radius", self.radius, least=0)
+        if self.radius is not None:
+            if self.radius > LARGEST_RADIUS:
+                raise InputError(f"radius must be at most {LARGEST_RADIUS}, not {self.radius}")
+            object.__setattr__(self, "radius", int(self.radius))
+
+    def _check_text(self) -> None:
+        if self.decimal is not None:
+            require_choice("decimal", self.decimal, (".", ","))
+        for option, value in (("transpose", self.transpose), ("header", self.header)):
+            if value not in (None, False, True):
+                raise InputError(f"{option} must be True or False, not {value!r}")
+        if self.encoding is not None:
+            try:
+                "a".encode(codecs.lookup(self.encoding).name)
+            except (LookupError, TypeError, UnicodeError):
+                wanted = "a text encoding such as 'utf-8' or 'cp1252'"
+                raise InputError(f"encoding must be {wanted}, not {self.encoding!r}") from None
+
+    @staticmethod
+    def naming(signature: Any, id: Any, counts: Any, smiles: Any) -> dict[str, Any]:
+        """The options that name columns, as text."""
+        single = {"id": id, "counts": counts, "smiles": smiles}
+        named = {option: None if name is None else str(name) for option, name in single.items()}
+        return {"signature": column_names(signature), **named}
+
+    @property
+    def skipping(self) -> bool:
+        return self.on_error == "skip"
 
     @property
     def hashed_width(self) -> int:

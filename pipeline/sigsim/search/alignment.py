@@ -1,33 +1,38 @@
 """Check that queries, in whatever form, fit the library's feature space, and bring them into it."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from dask.base import is_dask_collection
 
 from sigsim.errors import InputError, listed
 from sigsim.inputs.arrays import IDS_HINT, array_contents, as_matrix, is_sparse
+from sigsim.inputs.assembly import assemble
+from sigsim.inputs.frames import frame_contents
 from sigsim.inputs.hashed import is_keyed
 from sigsim.inputs.options import Options
-from sigsim.inputs.pieces import Recipes, assemble
+from sigsim.inputs.recipes import Recipes
 from sigsim.runtime.devices import Device
 from sigsim.search.options import ScoringOptions
 from sigsim.search.queries import GivenQueries, Queries, TableQueries
-from sigsim.table.metadata import column_names, stack
+from sigsim.search.scales import Scales
+from sigsim.table.metadata import column_names, is_cudf, stack
 from sigsim.table.partition import Partition
-from sigsim.table.space import FeatureSpace
+from sigsim.table.space import SpaceUnion
 from sigsim.table.table import Table
 from sigsim_kernels.arrays import first_true
-from sigsim_kernels.blocks import Block
+from sigsim_kernels.blocks import UNFOLDED_WIDTH, Block
 from sigsim_kernels.encode import concatenate, encode, encode_packed
 from sigsim_kernels.errors import BadRowError
+from sigsim_kernels.features import rearranged
 from sigsim_kernels.metrics import Scoring
 
 NAME = "the queries"
-UNFOLDED_WIDTH = 2**31 - 1  # the columns of a sparse matrix this wide can only be hashed ids
 
 
 def prepare_queries(
@@ -36,29 +41,56 @@ def prepare_queries(
     options: ScoringOptions,
     columns: str | Iterable[str] | None = None,
 ) -> Queries:
-    """`given` is a `Table`, or anything that `from_array` takes. `columns` are its metadata."""
+    """`given` is a `Table`, SMILES, or what `from_array` takes. `columns` are its metadata."""
     plain, wanted = options.unweighted(), column_names(columns)
     if not wanted and (block := _plain_block(library, given, plain)):
         scoring = options.weighted(library.space, library.space)
         return GivenQueries(scoring, block, pa.table([pa.array(np.arange(block.rows))], ["id"]))
-    table = given if isinstance(given, Table) else _array_table(library, given)
-    union, wanted = _union_space(library, table), table.checked_columns(wanted)
-    if table is not given and union.names:
-        _refuse_metadata(union.names[library.space.width :], library)
-    scoring, align = options.weighted(library.space, union), None
-    if table.space.names and union.names and table.space.names != union.names:
-        align = partial(_rearranged, table.space.names, union.names)
-    if table is given or is_dask_collection(given):
+    if isinstance(given, Table):
+        table = given.fingerprinted_like(library.as_library())
+    else:
+        table = _given_table(library, given)
+    union = SpaceUnion(library.space, library.name)
+    places = union.add(table.space, table.name, _width_hint(library, table))
+    space, wanted = union.space, table.checked_columns(wanted)
+    if not isinstance(given, Table) and space.names:
+        _refuse_metadata(space.names[library.space.width :], library)
+    scoring = options.weighted(library.space, space)
+    queries: Queries
+    align = None if places is None else partial(rearranged, places=places, width=space.width)
+    if isinstance(given, Table) or is_dask_collection(given):
         table = table.normalize() if library.normalized else table
-        return TableQueries(scoring, table, wanted, align)
+        queries = TableQueries(scoring, table, wanted, align)
+    else:
+        block, ids = _made_here(library, table, given, scoring)
+        queries = GivenQueries(scoring, align(block) if align else block, ids)
+    queries.scales = Scales.between(library.space, table.space, library.normalized)
+    return queries
+
+
+def accepted_rows(table: Any, options: ScoringOptions) -> Any:
+    """Under on_error="skip", a table without the rows that the metric refuses."""
+    skips = isinstance(table, Table) and table.skips and options.unweighted().metric.min_based
+    return table.without_negatives() if skips else table
+
+
+def molecule_queries(library: Table, smiles: Sequence[str], options: Options) -> Table:
+    """Each is its own id."""
+    options = replace(options, smiles="smiles", id="smiles", library=library.as_library())
+    frame = pd.DataFrame({"smiles": list(smiles)})
+    return assemble([frame_contents(frame, options, NAME)], options, Device())
+
+
+def _made_here(
+    library: Table, table: Table, given: Any, scoring: Scoring
+) -> tuple[Block, pa.Table]:
     assert isinstance(table.source, Recipes)
     parts = table.source.made_here()
-    if table.space.hashed and not is_keyed(given) and not is_sparse(given):
+    if table.space.hashed and not (table.molecules or is_keyed(given) or is_sparse(given)):
         _refuse_count_vectors(parts, library)
     parts = [part.normalized() for part in parts] if library.normalized else parts
     block = concatenate([part.block_for(scoring) for part in parts])
-    ids = stack([part.metadata for part in parts])
-    return GivenQueries(scoring, align(block) if align else block, ids)
+    return block, stack([part.metadata for part in parts])
 
 
 def _plain_block(library: Table, given: Any, scoring: Scoring) -> Block | None:
@@ -90,15 +122,25 @@ def _array_options(library: Table, matrix: Any) -> Options:
     return Options()
 
 
-def _array_table(library: Table, given: Any) -> Table:
+def _given_table(library: Table, given: Any) -> Table:
     options = Options()
+    if smiles := _smiles(given, library):
+        return molecule_queries(library, smiles, options)
     if is_keyed(given) or (library.space.hashed and _could_be_ids(given)):
         if library.space.names:
             raise InputError(f"{library.name} has named features, so {NAME} cannot be feature ids")
         options = Options(kind="hashed", width=library.space.width)
     elif library.declared_packed:
         options = _array_options(library, as_matrix(given, NAME)[0])
-    return assemble([array_contents(given, options, NAME)], Device(), declared_packed=False)
+    return assemble([array_contents(given, options, NAME)], options, Device())
+
+
+def _smiles(given: Any, library: Table) -> Sequence[str]:
+    given = given.to_pandas() if is_cudf(given) else given
+    if isinstance(given, str):
+        return [given] if library.space.fingerprint else []
+    listing = isinstance(given, list | tuple | pd.Series | np.ndarray) and np.iterable(given)
+    return list(given) if listing and isinstance(next(iter(given), None), str) else []
 
 
 def _could_be_ids(given: Any) -> bool:
@@ -118,26 +160,15 @@ def _refuse_count_vectors(parts: Sequence[Partition], library: Table) -> None:
             )
 
 
-def _union_space(library: Table, queries: Table) -> FeatureSpace:
-    ours, theirs = library.space, queries.space
-    named = ours.names and theirs.names
-    known = set(ours.names or ())
-    extra = tuple(name for name in theirs.names or () if named and name not in known)
-    aligned = len(extra) < theirs.width if named else ours.width == theirs.width
-    if not aligned or not ours.same_fingerprint(theirs):
-        could_be_packed = queries.dtype.kind == "u" and (
-            0 <= 8 * queries.dtype.itemsize * theirs.width - ours.width < 64
-        )
-        hint = ""
-        if not aligned and could_be_packed:
-            hint = "; if they are packed bits, set their kind to 'packed'"
-        elif not aligned and queries.name == NAME and queries.dtype.kind in "iu" and not ours.names:
-            hint = f"; {IDS_HINT}"
-        raise InputError(
-            f"{queries.name}, row 0: the signatures ({theirs}) do not match those of "
-            f"{library.name} ({ours}){hint}"
-        )
-    return FeatureSpace(ours.width + len(extra), ours.names and ours.names + extra)
+def _width_hint(library: Table, queries: Table) -> str:
+    """In case the widths differ."""
+    spare_bits = 8 * queries.dtype.itemsize * queries.space.width - library.space.width
+    if queries.molecules:
+        return ""
+    if queries.dtype.kind == "u" and 0 <= spare_bits < 64:
+        return "; if they are packed bits, set their kind to 'packed'"
+    could_be_ids = queries.name == NAME and queries.dtype.kind in "iu" and not library.space.names
+    return f"; {IDS_HINT}" if could_be_ids else ""
 
 
 def _refuse_metadata(extra: Sequence[str], library: Table) -> None:
@@ -145,11 +176,3 @@ def _refuse_metadata(extra: Sequence[str], library: Table) -> None:
     if mistaken := [name for name in extra if name in library.schema.names]:
         remedy = "drop them, or pass sigsim.from_frame(queries, signature=...)"
         raise InputError(f"{NAME} include the library's metadata {listed(mistaken)}; {remedy}")
-
-
-def _rearranged(names: Sequence[str], union: Sequence[str], block: Block) -> Block:
-    places = {name: place for place, name in enumerate(union)}
-    values = block.to_dense()
-    wide = np.zeros((block.rows, len(union)), values.dtype)
-    wide[:, [places[name] for name in names]] = values
-    return encode(wide)

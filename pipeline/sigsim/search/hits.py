@@ -11,8 +11,9 @@ import pyarrow as pa
 
 from sigsim.errors import InputError, ResultTooLargeError
 from sigsim.search.queries import Batch
+from sigsim.search.scales import Scales
 from sigsim.table.group import Group
-from sigsim.table.metadata import stack, take
+from sigsim.table.metadata import free_name, stack, take
 from sigsim.table.partition import Partition
 from sigsim_kernels.blocks import Block
 from sigsim_kernels.errors import SumOverflowError, TooManyHitsError
@@ -43,10 +44,11 @@ class Request:
     with_rows: bool
     without_self: bool  # the queries are the library's own rows
     row_starts: np.ndarray | None  # of the library, for either of those
+    scales: Scales | None
     remedy: str = REMEDY  # for too many hits
 
     def finder(self, batch: Batch) -> Callable[[Group], Found]:
-        return partial(self._find, batch.block, batch.rows)
+        return partial(self._find, batch.block, batch.rows, self.scales and batch.scaled)
 
     def merge(self, results: Sequence[Found]) -> Found:
         with self.refusing_too_many():
@@ -72,12 +74,12 @@ class Request:
             result |= {"query_row": rows.start + rows.step * hits.query, "target_row": hits.row}
         added: Columns = {}
         for name in self.query_columns:
-            added[_free_label(f"query_{name}", "query", {*result, *added})] = take(
+            added[free_name(f"query_{name}", "query", {*result, *added})] = take(
                 queries[name], hits.query
             )
         for name in self.columns:
             others = {*result, *added, *(other for other in self.columns if other != name)}
-            result[_free_label(name, "target", others)] = targets[name]
+            result[free_name(name, "target", others)] = targets[name]
         return result | added
 
     @contextmanager
@@ -95,13 +97,16 @@ class Request:
             message = f"the search ran out of memory ({error})"
             raise ResultTooLargeError(f"{message}; use smaller partitions, {self.remedy}") from None
 
-    def _find(self, queries: Block, rows: range, group: Group) -> Found:
+    def _find(self, queries: Block, rows: range, scaled: Any, group: Group) -> Found:
         selection = self.selection
         if self.without_self:
             room = selection.most_hits + len(rows)
             selection = selection._replace(k=selection.k and selection.k + 1, most_hits=room)
         with self.refusing_too_many(), refusing_overflow(group.parts[0]):
-            hits = find_hits(group.blocks_for(self.scoring), queries, self.scoring, selection)
+            if self.scales:
+                hits = self.scales.find_hits(group, queries, scaled, self.scoring, selection)
+            else:
+                hits = find_hits(group.blocks_for(self.scoring), queries, self.scoring, selection)
             places = group.places(hits.row, self.row_starts)
             if self.without_self:
                 kept = np.flatnonzero(places != rows.start + rows.step * hits.query)
@@ -122,9 +127,3 @@ def refusing_overflow(part: Partition) -> Iterator[None]:
         raise InputError(
             f"the weighted values of {sides} are too large to sum in float64"
         ) from None
-
-
-def _free_label(label: str, side: str, taken: set[str]) -> str:
-    while label in taken:
-        label = f"{side}_{label}"
-    return label

@@ -17,7 +17,7 @@ from dask.delayed import Delayed
 from sigsim.errors import ResultTooLargeError
 from sigsim.inputs.options import row_ranges
 from sigsim.runtime.engine import compute, worker_count
-from sigsim.search.alignment import prepare_queries
+from sigsim.search.alignment import accepted_rows, prepare_queries
 from sigsim.search.hits import STREAMED_REMEDY, Columns, Found, Request
 from sigsim.search.options import ScoringOptions
 from sigsim.search.queries import SMALLEST_BATCH_ROWS, Batch, Queries, TableQueries
@@ -48,11 +48,21 @@ def plan_search(
     rows: bool = False,
 ) -> Search:
     wanted, itself = library.checked_columns(columns), queries is ITSELF
+    if not rows:  # row numbers are those of `score`, which leaves nothing out
+        library, queries = accepted_rows(library, options), accepted_rows(queries, options)
     query_wanted = tuple(dict.fromkeys(column_names(query_columns)))
     prepared = prepare_queries(library, library if itself else queries, options, query_wanted)
     starts = library.row_starts() if rows or itself else None
     request = Request(
-        prepared.scoring, selection, library.id_column, wanted, query_wanted, rows, itself, starts
+        prepared.scoring,
+        selection,
+        library.id_column,
+        wanted,
+        query_wanted,
+        rows,
+        itself,
+        starts,
+        prepared.scales,
     )
     return Search(library, prepared, request)
 

@@ -9,10 +9,12 @@ import numpy as np
 import pyarrow as pa
 from dask.delayed import Delayed
 
+from sigsim.search.scales import Scales, scales_of
 from sigsim.table.group import Group
 from sigsim.table.metadata import stack
 from sigsim.table.partition import Partition
 from sigsim.table.sources import Needs, constant, kept, task
+from sigsim.table.space import SCALED
 from sigsim.table.table import Table
 from sigsim_kernels.blocks import Block, subset
 from sigsim_kernels.encode import concatenate
@@ -28,9 +30,16 @@ class Batch(NamedTuple):
     block: Block  # on the host
     metadata: pa.Table  # the id, then the columns that were asked for
     rows: range  # among all the queries
+    sketches: bool = False  # so that the metadata has their `scaled`
+
+    @property
+    def scaled(self) -> np.ndarray:
+        return scales_of(self.metadata, self.sketches)
 
 
 class Queries:
+    scales: Scales | None = None  # where they and the library are not at one `scaled`
+
     def __init__(self, scoring: Scoring, count: int, schema: pa.Schema, batch_rows: int) -> None:
         self.scoring, self.count, self.schema = scoring, count, schema
         self.batch_rows = min(BATCH_ROWS, batch_rows)
@@ -66,7 +75,8 @@ class TableQueries(Queries):
         self, scoring: Scoring, table: Table, columns: Sequence[str], align: Align | None = None
     ) -> None:
         self._source, self._starts = table.source, table.row_starts()
-        names = list(dict.fromkeys([table.id_column, *columns]))
+        self._sketches = bool(table.space.scaled)
+        names = list(dict.fromkeys([table.id_column, *columns, *[SCALED] * self._sketches]))
         # Partitions are planned by their bytes, so one bounds a batch of long rows too.
         batch_rows = max(SMALLEST_BATCH_ROWS, *table.source.lengths())
         schema = pa.schema(map(table.schema.field, names))
@@ -77,14 +87,13 @@ class TableQueries(Queries):
 
     def batch(self, rows: range) -> Batch:
         collect = partial(_pieces, self._cutter(rows))
-        return _joined(
-            self._align, rows, self._source.reduce("queries", collect, _chained, self._needs)
-        )
+        pieces = self._source.reduce("queries", collect, _chained, self._needs)
+        return _joined(self._align, rows, self._sketches, pieces)
 
     def task(self, rows: range) -> Delayed:
         cut = self._cutter(rows)
         pieces = [task("queries", cut, self._part(number)) for number in self._holding(rows)]
-        return task("queries", partial(_joined, self._align, rows), pieces)
+        return task("queries", partial(_joined, self._align, rows, self._sketches), pieces)
 
     def keep_ready(self, rows: range) -> None:
         if self._source.resident:
@@ -135,7 +144,7 @@ def _chained(groups: Sequence[list[_Piece]]) -> list[_Piece]:
     return list(chain.from_iterable(groups))
 
 
-def _joined(align: Align | None, rows: range, pieces: Sequence[_Piece]) -> Batch:
+def _joined(align: Align | None, rows: range, sketches: bool, pieces: Sequence[_Piece]) -> Batch:
     _, blocks, tables = zip(*sorted(pieces, key=lambda piece: piece.number), strict=True)
     block = concatenate(blocks)
-    return Batch(align(block) if align else block, stack(tables), rows)
+    return Batch(align(block) if align else block, stack(tables), rows, sketches)

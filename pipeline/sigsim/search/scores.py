@@ -9,10 +9,11 @@ import pandas as pd
 from sigsim.errors import ResultTooLargeError
 from sigsim.inputs.options import row_ranges
 from sigsim.runtime.engine import compute
-from sigsim.search.alignment import prepare_queries
+from sigsim.search.alignment import accepted_rows, prepare_queries
 from sigsim.search.hits import refusing_overflow
 from sigsim.search.options import BYTES_A_HIT, ScoringOptions, most_hits
 from sigsim.search.queries import Batch, Queries
+from sigsim.search.scales import Scales
 from sigsim.table.arrays import empty_like_blocks, row_chunks, stack_chunks
 from sigsim.table.metadata import stack, to_pandas
 from sigsim.table.partition import Partition
@@ -29,7 +30,7 @@ BYTES_A_DISTANCE = 24  # the blocks, the matrix and a temporary
 def score_array(library: Table, queries: Queries) -> da.Array:
     chunks, meta = row_chunks(library, Needs()), empty_like_blocks(library, 2, np.float64)
     step = max(1, min(queries.batch_rows, MOST_CHUNK_SCORES // max(1, *(n for _, n in chunks))))
-    score, columns = partial(_score, queries.scoring), []
+    score, columns = partial(_score, queries.scoring, queries.scales), []
     for start, stop in row_ranges(queries.count, step):
         batch = queries.task(range(start, stop))
         columns.append(stack_chunks("score", score, chunks, (stop - start,), meta, batch))
@@ -39,6 +40,7 @@ def score_array(library: Table, queries: Queries) -> da.Array:
 def distance_frame(table: Table, options: ScoringOptions) -> pd.DataFrame:
     """A row for each query and a column for each target."""
     options = options._replace(metric="dice") if options.metric == "braycurtis" else options
+    table = accepted_rows(table, options)
     queries = prepare_queries(table, table, options)
     if queries.count**2 * BYTES_A_DISTANCE > most_hits() * BYTES_A_HIT:
         raise ResultTooLargeError(
@@ -60,8 +62,10 @@ def distance_frame(table: Table, options: ScoringOptions) -> pd.DataFrame:
     return pd.DataFrame(distances, ids, ids, copy=False)
 
 
-def _score(scoring: Scoring, part: Partition, queries: Batch) -> Array:
+def _score(scoring: Scoring, scales: Scales | None, part: Partition, queries: Batch) -> Array:
     with refusing_overflow(part):
+        if scales:
+            return scales.score(part, queries.block, queries.scaled, scoring)
         return score_block(part.block_for(scoring), queries.block, scoring)
 
 

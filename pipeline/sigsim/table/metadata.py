@@ -1,7 +1,7 @@
 """Ids and metadata. They are held as Arrow on the host, which leaves the GPU to the signatures."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Container, Iterable, Mapping, Sequence, Set
 from functools import lru_cache
 from typing import Any
 
@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from sigsim.errors import InputError
+from sigsim.errors import InputError, require_columns
+from sigsim.table.space import loose
 from sigsim_kernels.arrays import on_gpu
 
 FEW_ROWS = 64  # up to here, slicing rows out one by one is the fastest way
@@ -39,6 +40,21 @@ def require_distinct(names: Iterable[str], source: str) -> None:
     for name, count in Counter(names).items():
         if count > 1:
             raise InputError(f"{source} has {count} columns named {name!r}")
+
+
+def find_column(wanted: str, names: Sequence[str], source: str) -> str:
+    """The name as it is spelled there, if only its case or spaces differ."""
+    if wanted in names:
+        return wanted
+    if len(alike := [name for name in names if loose(name) == loose(wanted)]) != 1:
+        require_columns([wanted], names, source)
+    return alike[0]
+
+
+def free_name(name: str, prefix: str, taken: Container[str]) -> str:
+    while name in taken:
+        name = f"{prefix}_{name}"
+    return name
 
 
 def to_arrow(values: Any, name: str) -> pa.Array:

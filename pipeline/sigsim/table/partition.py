@@ -11,12 +11,14 @@ import numpy as np
 import pyarrow as pa
 
 from sigsim.errors import InputError
-from sigsim_kernels.blocks import Block
-from sigsim_kernels.encode import refuse_negative
+from sigsim_kernels.blocks import Block, DenseBlock
+from sigsim_kernels.encode import encode, refuse_negative
 from sigsim_kernels.errors import BadRowError
 from sigsim_kernels.layouts import fastest_layout
 from sigsim_kernels.metrics import Scoring
 from sigsim_kernels.normalize import normalized
+
+NEGATIVE = "only the metrics cosine and pearson accept"
 
 
 @dataclass(frozen=True)
@@ -29,11 +31,13 @@ class Origin:
     def describe(self, row: int) -> str:
         return f"{self.source}, row {self.first_row + row}"
 
+    def place(self, row: int, column: int | None, features: tuple[str, ...] | None) -> str:
+        if column is None:
+            return self.describe(row)
+        return f"{self.describe(row)}, column {features[column] if features else column!r}"
+
     def error(self, fault: BadRowError, features: tuple[str, ...] | None) -> InputError:
-        place = self.describe(fault.row)
-        if fault.column is not None:
-            place += f", column {features[fault.column] if features else fault.column!r}"
-        return InputError(f"{place}: {fault.reason}")
+        return InputError(f"{self.place(fault.row, fault.column, features)}: {fault.reason}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,8 +75,8 @@ class Partition:
     def block_for(self, scoring: Scoring) -> Block:
         """The block, once it is known that the metric accepts its values."""
         if scoring.metric.min_based:
-            with self._naming_rows():
-                refuse_negative(self.block, "only the metrics cosine and pearson accept")
+            with self.naming_rows():
+                refuse_negative(self.block, NEGATIVE)
         return self.block
 
     def require_rows(self, counted: int) -> None:
@@ -81,11 +85,17 @@ class Partition:
             raise InputError(f"{self.origin.source} has {self.rows} rows, not {counted}; {advice}")
 
     def normalized(self) -> Partition:
-        with self._naming_rows():
+        with self.naming_rows():
             return replace(self, loaded_block=normalized(self.block))
 
     def tuned(self) -> Partition:
         return replace(self, loaded_block=fastest_layout(self.block))
+
+    def measured_again(self) -> Partition:
+        """After `take`, the block's range of values is still that of all the rows."""
+        block = self.block
+        matrix = block.values if isinstance(block, DenseBlock) else block.to_csr()
+        return replace(self, loaded_block=fastest_layout(encode(matrix)))
 
     def detached(self) -> Partition:
         """Sharing no memory with the source, which its owner may go on to change."""
@@ -103,11 +113,13 @@ class Partition:
             source_rows=rows if self.source_rows is None else self.source_rows[rows],
         )
 
+    def source_row(self, row: int) -> int:
+        return row if self.source_rows is None else int(self.source_rows[row])
+
     @contextmanager
-    def _naming_rows(self) -> Iterator[None]:
+    def naming_rows(self) -> Iterator[None]:
         try:
             yield
         except BadRowError as fault:
-            if self.source_rows is not None:
-                fault.row = int(self.source_rows[fault.row])
+            fault.row = self.source_row(fault.row)
             raise self.origin.error(fault, self.features) from None

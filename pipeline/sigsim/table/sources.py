@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from uuid import uuid4
@@ -20,8 +19,6 @@ from sigsim.table.partition import Partition
 
 if TYPE_CHECKING:
     from distributed import Client, Future
-
-    from sigsim.table.where import Predicate
 
 MERGE_FAN_IN = 8
 RECENT_BYTES = 1 << 20
@@ -56,6 +53,7 @@ def constant(name: str, value: object) -> Delayed:
 
 class Source:
     resident = False
+    has_negatives: bool | None = None  # once it is known
 
     def __init__(self, count: int, *, gpu: bool, lengths: Sequence[int] | None = None) -> None:
         self.count, self.gpu, self.known_lengths = count, gpu, lengths
@@ -105,29 +103,6 @@ class Source:
         if client := active_client():
             return OnCluster(client, client.compute(parts), gpu=self.gpu)
         return InProcess(compute(parts, gpu=self.gpu), gpu=self.gpu)
-
-
-class Filtered(Source):
-    def __init__(self, parent: Source, predicate: Predicate) -> None:
-        super().__init__(parent.count, gpu=parent.gpu)
-        self._parent, self._predicate = parent, predicate
-
-    def partitions(self, needs: Needs) -> list[Delayed]:
-        wider = needs._replace(columns=(*needs.columns, *self._predicate.columns))
-        keep = partial(_filter, self._predicate, needs.signatures)
-        return [task("where", keep, part) for part in self._parent.partitions(wider)]
-
-
-class Normalized(Source):
-    def __init__(self, parent: Source) -> None:
-        super().__init__(parent.count, gpu=parent.gpu, lengths=parent.known_lengths)
-        self._parent = parent
-
-    def partitions(self, needs: Needs) -> list[Delayed]:
-        parts = self._parent.partitions(needs._replace(tuned=False))
-        if not needs.signatures:
-            return parts
-        return [task("normalize", partial(_normalize, needs.tuned), part) for part in parts]
 
 
 class InProcess(Source):
@@ -239,12 +214,3 @@ def _rows(part: Partition) -> int:
 
 def _measure(part: Partition) -> tuple[int, int]:
     return part.rows, part.block_bytes
-
-
-def _normalize(tuned: bool, part: Partition) -> Partition:
-    return part.normalized().tuned() if tuned else part.normalized()
-
-
-def _filter(predicate: Predicate, signatures: bool, part: Partition) -> Partition:
-    part = part if signatures else replace(part, loaded_block=None)
-    return part.take(np.flatnonzero(predicate.mask(part.metadata)))

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,9 +14,14 @@ from sigsim.runtime.devices import Device
 from sigsim.runtime.memory import worker_bytes
 from sigsim.table.group import Group
 from sigsim.table.metadata import column_names
-from sigsim.table.sources import Filtered, Needs, Normalized, Source
-from sigsim.table.space import FeatureSpace
+from sigsim.table.skips import SkipLog
+from sigsim.table.sources import Needs, Source
+from sigsim.table.space import FeatureSpace, Form
+from sigsim.table.steps import Filtered, Normalized, WithoutNegatives
 from sigsim_kernels.arrays import running_starts
+
+if TYPE_CHECKING:
+    from sigsim.inputs.files import File
 
 UNASKED_SHARE = 3  # a table that the user has not persisted takes at most 1/3 of the memory
 
@@ -27,6 +32,24 @@ class Summary(NamedTuple):
     encodings: frozenset[str]
 
 
+class Input(NamedTuple):
+    """One of the files, or the frame or array, that a table was made of."""
+
+    name: str
+    lengths: tuple[int | None, ...]  # of its partitions, before any filter or skip
+    positions: range | None  # if they serve as ids
+    file: File | None = None
+
+
+class Library(NamedTuple):
+    """What queries and appended rows inherit."""
+
+    name: str
+    space: FeatureSpace
+    schema: pa.Schema  # the id, then the metadata
+    has_ids: bool
+
+
 @dataclass(frozen=True)
 class Table:
     name: str
@@ -34,13 +57,33 @@ class Table:
     device: Device
     space: FeatureSpace
     dtype: np.dtype  # of the signatures' values, as given
+    form: Form
     declared_packed: bool  # by the user, so arrays of queries may be packed too
     schema: pa.Schema  # the id, then the metadata
+    inputs: tuple[Input, ...]
+    selection: tuple[str, ...] = ()  # the options and filters that chose what it has of its files
     normalized: bool = False
+    molecules: bool = False
+    skips: SkipLog | None = None  # under on_error="skip"
+    reopen: Callable[[Library], Table] | None = None  # with the library's settings for defaults
 
     @property
     def id_column(self) -> str:
         return self.schema.names[0]
+
+    def as_library(self) -> Library:
+        return Library(self.name, self.space, self.schema, self.inputs[0].positions is None)
+
+    def fingerprinted_like(self, library: Library) -> Table:
+        if self.molecules and self.reopen and self.space != library.space:
+            return self.reopen(library)
+        return self
+
+    def after_step(self, again: Callable[[Table], Table], **changes: Any) -> Table:
+        """`again` repeats the step on a table that is opened anew."""
+        if reopen := self.reopen:
+            changes["reopen"] = lambda library: again(reopen(library))
+        return replace(self, **changes)
 
     def checked_columns(self, names: str | Iterable[object] | None) -> tuple[str, ...]:
         wanted = tuple(dict.fromkeys(column_names(names)))
@@ -57,13 +100,29 @@ class Table:
         predicate = Predicate(expression)
         self.checked_columns(predicate.columns)
         predicate.mask(self.schema.empty_table())  # type errors show now, not in a worker
-        return replace(self, source=Filtered(self.source, predicate))
+        return self.after_step(
+            lambda table: table.where(expression),
+            source=Filtered(self.source, predicate),
+            selection=(*self.selection, expression),
+        )
+
+    def without_negatives(self) -> Table:
+        """Under on_error="skip", without the rows that a min-based metric would refuse."""
+        if self.skips is None or self.normalized or self.dtype.kind not in "if":
+            return self
+        source = WithoutNegatives.where_needed(self.source, self.skips)
+        return self.after_step(Table.without_negatives, source=source)
 
     def normalize(self) -> Table:
         if self.normalized:
             return self
-        source = Normalized(self.source)
-        return replace(self, source=source, dtype=np.dtype(np.float64), normalized=True)
+        return self.after_step(
+            Table.normalize,
+            source=Normalized(self.without_negatives().source),
+            dtype=np.dtype(np.float64),
+            form=Form.DENSE if self.form is Form.DENSE else Form.SPARSE,
+            normalized=True,
+        )
 
     def row_starts(self) -> np.ndarray:
         """The number of each partition's first row, and the number of rows."""
@@ -83,7 +142,8 @@ class Table:
 
     def persist(self) -> Table:
         try:
-            return replace(self, source=self.source.persist(Needs(tuple(self.schema.names))))
+            source = self.source.persist(Needs(tuple(self.schema.names)))
+            return replace(self, source=source, reopen=None)
         except MemoryError as error:
             remedy = "search it without persist(), which streams it, or add workers"
             message = f"{self.name} does not fit in memory ({error}); {remedy}"

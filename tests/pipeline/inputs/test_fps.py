@@ -23,6 +23,8 @@ def read(tmp_path, text, name="a.fps", **options):
         lambda text: b"\xef\xbb\xbf" + text,
         lambda text: text.replace(b"\n", b"\n\n") + b" \t\n",
         lambda text: text.replace(b"#FPS1\n", b""),
+        lambda text: text.replace(b"\n", b"\r"),
+        lambda text: text.decode().encode("utf-16"),
         gzip.compress,
     ],
 )
@@ -68,7 +70,6 @@ def test_a_missing_final_newline_warns(tmp_path):
         (b"0102\t\n", "not followed by a tab and an id"),
         (b"01", "the file is cut off"),
         (b"0110\tx\n", "a bit is set beyond the width of 12"),
-        (b"0102\t\xe9\n", "not UTF-8"),
         (b"0102\tx\r0102\ty\n", "not CR"),
         (b"#FPS1\n", "header line comes after"),
     ],
@@ -85,8 +86,9 @@ def test_a_bad_record_is_named(record, message, partition_rows, tmp_path, device
         (b"", "no fingerprints"),
         (b"#FPS1\n#num_bits=10", "line 2: the file is cut off"),
         (b"#num_bits=-1\n", "num_bits must be a positive number"),
-        (TEXT.replace(b"\n", b"\r"), "not CR"),
-        (TEXT.decode().encode("utf-16"), "UTF-16"),
+        (b"#FPC1\n1,2\ta\n", "line 1: the file is FPC1, but its name says FPS1"),
+        (b"#num_bits=99999999999\n", "over the limit of 16,777,216"),
+        ("01\té\n".encode() + b"02\t\xe9\n", "line 2: the text is not UTF-8"),
     ],
 )
 def test_a_bad_file_is_named(text, message, tmp_path):

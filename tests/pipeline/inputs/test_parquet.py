@@ -143,7 +143,7 @@ def test_a_missing_or_unknown_file(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"a\.parquet does not exist"):
         sigsim.read(tmp_path / "a.parquet")
     (tmp_path / "a.doc").touch()
-    with pytest.raises(sigsim.InputError, match=r"holds no \.parquet"):
+    with pytest.raises(sigsim.InputError, match=r"holds no .*\.parquet"):
         sigsim.read(tmp_path)
     with pytest.raises(sigsim.InputError, match="no known format"):
         sigsim.read(tmp_path / "a.doc")

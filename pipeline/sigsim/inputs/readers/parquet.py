@@ -13,14 +13,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from sigsim.errors import InputError, UnknownWidthError
+from sigsim.errors import InputError, NoRowsError, is_transient
 from sigsim.inputs.columns import SAMPLE_ROWS, find_layout
 from sigsim.inputs.files import File
 from sigsim.inputs.layout import Layout
+from sigsim.inputs.molecules import MoleculeLayout
 from sigsim.inputs.options import Options, row_ranges
 from sigsim.inputs.pieces import Contents, Loaded, Piece
 from sigsim.runtime.devices import Device
-from sigsim.table.metadata import arrow_table
+from sigsim.table.metadata import arrow_table, require_distinct
 from sigsim.table.partition import Origin
 from sigsim.table.sources import Needs
 
@@ -47,14 +48,7 @@ class _Plan(NamedTuple):
 def read_parquet(file: File, options: Options) -> Contents:
     with _opened(file, file.name) as parquet:
         footer, stored_ranges = parquet.metadata, _index_ranges(parquet.schema_arrow)
-        taken = (None, *parquet.schema_arrow.names)
-        ranges = {
-            str(name): each
-            for name, each in stored_ranges.items()
-            if name not in taken and len(each) == footer.num_rows
-        }
-        fields = [f for f in parquet.schema_arrow if not f.name.startswith(UNNAMED_INDEXES)]
-        schema = pa.schema([*((name, pa.int64()) for name in ranges), *fields])
+        schema, ranges = _columns(parquet)
 
         def first_rows(name: str) -> pa.ChunkedArray:
             batch = next(parquet.iter_batches(SAMPLE_ROWS, columns=[name]), None)
@@ -63,21 +57,45 @@ def read_parquet(file: File, options: Options) -> Contents:
         try:
             layout = find_layout(schema, first_rows, options, file.name)
         except InputError as error:  # without rows, pandas cannot give a column its type
-            raise (error if footer.num_rows else UnknownWidthError(error)) from None
+            raise (error if footer.num_rows else NoRowsError(error)) from None
     layout = layout.sized_by(partial(_count_values, footer), footer.num_rows)
     # cuDF reads variable-length bytes as text, has no float16, and fails on other index ranges.
     by_cudf = (
-        not set(layout.types) & {pa.binary(), pa.large_binary()}
+        not isinstance(layout, MoleculeLayout)
+        and not set(layout.types) & {pa.binary(), pa.large_binary()}
         and pa.float16() not in (getattr(kind, "value_type", kind) for kind in layout.types)
         and all(r.step == 1 and len(r) >= footer.num_rows for r in stored_ranges.values())
     )
-    plan = _Plan(file, layout, ranges, file.local and by_cudf)
+    plan = _Plan(file, layout, ranges, file.readable_by_path and by_cudf)
     sizes = [footer.row_group(group).num_rows for group in range(footer.num_row_groups)]
     pieces = [
         Piece(partial(_load, plan, span), Origin(file.name, span.first_row), span.rows)
         for span in _spans(sizes, options.rows_a_partition(layout.row_bytes))
     ]
     return layout.contents(file.name, pieces)
+
+
+def parquet_table(file: File) -> pa.Table:
+    """All of it, for metadata."""
+    with _opened(file, file.name) as parquet:
+        schema, ranges = _columns(parquet)
+        require_distinct(schema.names, file.name)
+        stored = parquet.read()
+        stored.validate(full=True)
+    columns = dict(zip(stored.column_names, stored.columns, strict=True))
+    return arrow_table(columns | {name: np.asarray(r) for name, r in ranges.items()}, schema.names)
+
+
+def _columns(parquet: pq.ParquetFile) -> tuple[pa.Schema, dict[str, range]]:
+    """A named index counts as a column. The ranges are those that are stored as no column."""
+    stored = parquet.schema_arrow
+    ranges = {
+        str(name): each
+        for name, each in _index_ranges(stored).items()
+        if name not in (None, *stored.names) and len(each) == parquet.metadata.num_rows
+    }
+    fields = [field for field in stored if not field.name.startswith(UNNAMED_INDEXES)]
+    return pa.schema([*((name, pa.int64()) for name in ranges), *fields]), ranges
 
 
 def _count_values(footer: pq.FileMetaData, name: str) -> int:
@@ -115,17 +133,17 @@ def _opened(file: File, place: str) -> Iterator[pq.ParquetFile]:
         try:
             # The buffer keeps PyArrow from loading a whole row group for the sake of a few rows.
             options = {"buffer_size": 1 << 20, "page_checksum_verification": True}
-            yield pq.ParquetFile(file.path if file.local else handle, **options)
+            yield pq.ParquetFile(file.path if file.readable_by_path else handle, **options)
         except (pa.ArrowInvalid, UnicodeDecodeError, OSError) as error:
-            if isinstance(error, OSError) and (error.errno or type(error) is not OSError):
-                raise  # the disk or the network failed, and may work next time
+            if is_transient(error):
+                raise
             cause = " ".join(str(error).split())
             raise InputError(f"{place}: the Parquet file is cut off or damaged ({cause})") from None
 
 
 def _load(plan: _Plan, span: _Span, needs: Needs, device: Device) -> Loaded:
     file, layout, ranges, by_cudf = plan
-    signatures, stop = None, span.first_row + span.rows
+    cells, stop = None, span.first_row + span.rows
     with _opened(file, f"{file.name}, rows {span.first_row} to {stop - 1}") as parquet:
         stored = _read(parquet, span, [name for name in needs.columns if name not in ranges])
         stored.validate(full=True)  # text may not be UTF-8
@@ -133,10 +151,13 @@ def _load(plan: _Plan, span: _Span, needs: Needs, device: Device) -> Loaded:
         for name, whole in ranges.items():
             metadata[name] = whole.start + whole.step * np.arange(span.first_row, stop)
         if needs.signatures and device.cudf and by_cudf and span.rows:
-            signatures = layout.from_cudf(_read_on_gpu(file, parquet, span, layout.signature))
+            cells = _read_on_gpu(file, parquet, span, layout.signature)
         elif needs.signatures:
-            signatures = layout.from_arrow(_read(parquet, span, layout.signature))
-    return Loaded(span.rows, signatures, arrow_table(metadata, needs.columns))
+            cells = _read(parquet, span, layout.signature)
+            if isinstance(layout, MoleculeLayout):
+                cells.validate(full=True)
+    table = arrow_table(metadata, needs.columns)
+    return Loaded(span.rows, None, table) if cells is None else layout.loaded(cells, table)
 
 
 def _read(parquet: pq.ParquetFile, span: _Span, columns: Sequence[str]) -> pa.Table:

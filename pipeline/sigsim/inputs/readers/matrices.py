@@ -17,7 +17,7 @@ from sigsim.inputs.pieces import Contents, Loaded, Piece
 from sigsim.runtime.devices import Device
 from sigsim.table.partition import Origin
 from sigsim.table.sources import Needs
-from sigsim.table.space import FeatureSpace
+from sigsim.table.space import FeatureSpace, Form
 
 
 class _Stored(NamedTuple):
@@ -45,7 +45,9 @@ def read_npy(file: File, options: Options) -> Contents:
         for start, stop in row_ranges(stored.rows, options.rows_a_partition(row_bytes))
     ]
     dtype = np.dtype(np.uint8) if packed else stored.dtype.newbyteorder("=")
-    return Contents(file.name, FeatureSpace(width), dtype, packed, pa.schema([]), None, pieces)
+    form = Form.BITS if packed or dtype.kind == "b" else Form.DENSE
+    space = FeatureSpace(width)
+    return Contents(file.name, space, dtype, form, pa.schema([]), None, pieces, packed)
 
 
 def read_npz(file: File, options: Options) -> Contents:

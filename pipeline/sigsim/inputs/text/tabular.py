@@ -1,0 +1,40 @@
+"""Text whose records are rows of cells."""
+
+from functools import partial
+
+from sigsim.inputs.text.cells import Profile
+from sigsim.inputs.text.chunks import Chunk, Records, survey
+from sigsim.inputs.text.encoding import Text
+from sigsim.inputs.text.grid import Grid
+from sigsim.inputs.text.sheet import Cells, Slab, cells_of, profile_of
+
+LAST_ROW_CELLS = 4  # enough to hold the label of a row of totals
+
+
+class Tabular(Records):
+    def __init__(self, width: int, stated_decimal: str | None) -> None:
+        self._width, self._stated_decimal = width, stated_decimal
+
+    def split(self, data: bytes) -> Grid:
+        raise NotImplementedError
+
+    def examine(self, data: bytes) -> tuple[int, tuple[Profile, list[str]]]:
+        grid = self.split(data)
+        last_row = grid.rows[-1:].flatten()[:LAST_ROW_CELLS].to_pylist()
+        return len(grid.lines), (profile_of(grid, self._width, self._stated_decimal), last_row)
+
+    def load(self, chunk: Chunk) -> Cells:
+        grid = self.split(chunk.read())
+        return cells_of(grid, self._width, chunk.origin(grid.lines))
+
+
+def surveyed_slabs(
+    text: Text, start: int, first_line: int, step: int, records: Tabular
+) -> tuple[list[Slab], list[str]]:
+    """And the first cells of the last row."""
+    chunks = survey(text, start, first_line, step, records)
+    slabs = [
+        Slab(partial(records.load, chunk), chunk.rows, chunk.origin(), profile)
+        for chunk, (profile, _) in chunks
+    ]
+    return slabs, next((row for _, (_, row) in reversed(chunks) if row), [])

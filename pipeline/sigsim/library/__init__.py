@@ -1,0 +1,1 @@
+"""The `.sigs` folder. docs/library.md gives its format."""

@@ -1,0 +1,87 @@
+"""Sources that change each partition of another."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+from dask.delayed import Delayed
+
+from sigsim.table.group import Group
+from sigsim.table.partition import NEGATIVE, Partition
+from sigsim.table.skips import SkipLog, report
+from sigsim.table.sources import Needs, Source, task
+from sigsim_kernels.encode import negative_rows
+
+if TYPE_CHECKING:
+    from sigsim.table.where import Predicate
+
+
+class Filtered(Source):
+    def __init__(self, parent: Source, predicate: Predicate) -> None:
+        super().__init__(parent.count, gpu=parent.gpu)
+        self._parent, self._predicate = parent, predicate
+
+    def partitions(self, needs: Needs) -> list[Delayed]:
+        wider = needs._replace(columns=(*needs.columns, *self._predicate.columns))
+        keep = partial(_filter, self._predicate, needs.signatures)
+        return [task("where", keep, part) for part in self._parent.partitions(wider)]
+
+
+class Normalized(Source):
+    def __init__(self, parent: Source) -> None:
+        super().__init__(parent.count, gpu=parent.gpu, lengths=parent.known_lengths)
+        self._parent = parent
+
+    def partitions(self, needs: Needs) -> list[Delayed]:
+        parts = self._parent.partitions(needs._replace(tuned=False))
+        if not needs.signatures:
+            return parts
+        return [task("normalize", partial(_normalize, needs.tuned), part) for part in parts]
+
+
+class WithoutNegatives(Source):
+    def __init__(self, parent: Source, skips: SkipLog) -> None:
+        super().__init__(parent.count, gpu=parent.gpu)
+        self._parent, self._skips = parent, skips
+
+    @classmethod
+    def where_needed(cls, parent: Source, skips: SkipLog) -> Source:
+        """A resident source without negative values stays as fast as it is."""
+        if parent.resident and parent.has_negatives is None:
+            parent.has_negatives = parent.reduce("check", _has_negatives, _any, Needs())
+        return parent if parent.has_negatives is False else cls(parent, skips)
+
+    def partitions(self, needs: Needs) -> list[Delayed]:
+        self._skips.listen()
+        skip = partial(_skip_negatives, self._skips.token)
+        parts = self._parent.partitions(needs._replace(signatures=True))
+        return [task("skip", skip, part) for part in parts]
+
+
+def _normalize(tuned: bool, part: Partition) -> Partition:
+    return part.normalized().tuned() if tuned else part.normalized()
+
+
+def _filter(predicate: Predicate, signatures: bool, part: Partition) -> Partition:
+    part = part if signatures else replace(part, loaded_block=None)
+    return part.take(np.flatnonzero(predicate.mask(part.metadata)))
+
+
+def _has_negatives(group: Group) -> bool:
+    return any(part.block.span.lowest < 0 for part in group.parts)
+
+
+def _any(answers: Sequence[bool]) -> bool:
+    return any(answers)
+
+
+def _skip_negatives(token: str, part: Partition) -> Partition:
+    if not (faults := negative_rows(part.block, NEGATIVE)):
+        return part
+    report(token, part, faults)
+    part = part.take(np.delete(np.arange(part.rows), [fault.row for fault in faults]))
+    return part.measured_again()
