@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sigsim.errors import shortened
+from sigsim.errors import NoRowsError, shortened
 from sigsim.inputs.files import File
 from sigsim.inputs.fingerprints import Fingerprint
 from sigsim.inputs.options import Options
@@ -30,6 +30,8 @@ def read_fpc(file: File, options: Options) -> Contents:
 
 def _contents(options: Options, text: Text) -> Contents:
     opening = read_opening(text, "FPC1")
+    if not opening.first_record and not opening.settings:
+        raise NoRowsError(f"{text.file.name} is empty")
     bound = min(opening.width(options) or HASHED_WIDTH, HASHED_WIDTH)
     width = HASHED_WIDTH if bound >= UNFOLDED_WIDTH else bound
     syntax = Syntax(rf"\*|{ENTRY}(,{ENTRY})*", _fault, partial(_decode, width), NONE)

@@ -1,6 +1,5 @@
 """The signatures in a sheet: a row of numbers each, a molecule each, or a column each."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -26,10 +25,8 @@ from sigsim.inputs.text.transposed import transposed_contents
 from sigsim.runtime.devices import Device
 from sigsim.table.metadata import require_distinct
 from sigsim.table.sources import Needs
-from sigsim.table.space import FeatureSpace, Form, loose
+from sigsim.table.space import FeatureSpace, Form
 from sigsim_kernels.errors import BadRowError
-
-SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
 
 
 def holds_molecules(names: Sequence[str], options: Options, source: str) -> bool:
@@ -68,9 +65,7 @@ def sheet_contents(sheet: Sheet, options: Options) -> Contents:
         for slab in sheet.slabs
         for present in [slab.profile.kinds_in(places)]
     ]
-    if id is not None and loose("".join(sheet.last_row[id : id + 1])) in SUMMARIES:
-        message = f"the last row of {sheet.name}, {sheet.last_row[id]!r}, is read as a signature"
-        warnings.warn(f"{message}; if it sums up the others, remove it", stacklevel=1)
+    sheet.warn_of_totals(id, "signature")
     space = FeatureSpace(width, features if sheet.header.named else None)
     notes = sheet.header.notes + ("decimal commas",) * (numbers.decimal == ",")
     id_name, schema = None if id is None else labels[id], schema_of(fields)

@@ -52,7 +52,7 @@ def with_text(file: File, encoding: str | None, read: Callable[[Text], Result]) 
     text = Text(file, UTF8 if stated in (None, "utf-8-sig") else str(stated))
     sample = head.decode(text.encoding, errors="ignore")
     if "\0" in sample[:1024] or head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise InputError(f"{file.name} is not text; does its name have the right ending?")
+        raise InputError(f"{file.name} has NUL bytes or is binary; is its ending the right one?")
     text = text._replace(old_mac="\r" in sample[:-1] and "\n" not in sample)
     try:
         return read(text)

@@ -96,7 +96,7 @@ def find_header(rows: Sequence[Row], stated: bool | None, name: str, unit: str) 
     directives = [row for row in data if row[0].lower().startswith("#q2:")]
     types = next((row for row in directives if row[0].lower() == "#q2:types"), [])
     text = {each for each, kind in zip(names, types, strict=False) if kind.lower() == "categorical"}
-    biom = cells[0][0].lower() == BIOM_TITLE or bool(BIOM_ID.fullmatch(names[0]))
+    biom = cells[0][0].lower() == BIOM_TITLE or any(map(BIOM_ID.fullmatch, names))
     comments = not biom and (bool(directives) or (names[0][:1] == "#" and _is_id(names[0])))
     if len(names) > 1 and not _is_id(names[0]):
         names = [names[0].removeprefix("# "), *names[1:]]  # as numpy.savetxt writes a header
@@ -120,7 +120,7 @@ def _count_numbers(row: Sequence[str]) -> int:
 
 def _is_title(rows: Sequence[Sequence[str]], number: int, width: int) -> bool:
     row, below = rows[number], rows[number + 1 : number + 2]
-    if not below or _is_id(row[0]):
+    if not below or (_is_id(row[0]) and len(row) >= width):
         return False
     filled, next_filled = (sum(map(bool, each)) for each in (row, below[0]))
     margin = min(next(n for n, cell in enumerate(each) if cell) for each in rows[number:][:9])

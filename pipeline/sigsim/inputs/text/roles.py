@@ -55,11 +55,13 @@ def signature_columns(
         metadata = set(map(loose, library.schema.names)) - features
         left = [place for place in left if loose(labels[place]) not in metadata]
     new = [place for place in left if not features or loose(labels[place]) not in features]
-    if id is None and new and len(left) > 1 and not numeric[new[0]] and new[0] == min(labels):
-        id, left, new = new[0], left[1:], new[1:]
     texts = {place for place in new if not numeric[place]}
     numbers = [place for place in left if place not in texts]
     unknown = [place for place in new if place not in texts]
+    if id is None and texts and numbers:
+        first = min(texts)
+        if first == min(labels) or (len(texts) == 1 and LABEL_NAME.fullmatch(labels[first])):
+            texts.remove(id := first)
     if not numbers or (doubt := _doubt(sheet, unknown, bool(texts), id)):
         raise _unclear(sheet, numbers, sorted(texts), doubt if numbers else "none holds numbers")
     return numbers, id

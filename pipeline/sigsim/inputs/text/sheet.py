@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from typing import NamedTuple
@@ -30,7 +32,10 @@ from sigsim.inputs.text.chunks import Lines
 from sigsim.inputs.text.grid import Grid
 from sigsim.inputs.text.header import ID_NAME, Header
 from sigsim.table.metadata import find_column
+from sigsim.table.space import loose
 from sigsim_kernels.errors import BadRowError
+
+SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
 
 
 class Cells(NamedTuple):
@@ -120,8 +125,9 @@ def _not_a_number(text: str, kind: Cell, decimal: str) -> str:
     if kind & Cell.HUGE:
         return f"{shortened(text)} has too many digits for a value"
     if kind & NUMBER:
-        return f"{text!r} has another decimal mark than the table's {decimal!r}; set decimal"
-    grouped = any(mark in text for mark in ",. '") and text[-1].isdigit() and text[0].isdigit()
+        advice = "set decimal, which also allows thousands marks"
+        return f"{shortened(text)} is not a number with the decimal mark {decimal!r}; {advice}"
+    grouped = bool(re.fullmatch(r"[0-9][0-9.,'\s]*[0-9]", text))
     return (
         f"{shortened(text)} is not a number" + "; to allow thousands marks, set decimal" * grouped
     )
@@ -158,10 +164,17 @@ class Sheet(NamedTuple):
         names, places = list(labels.values()), {name: place for place, name in labels.items()}
         found = []
         for name in with_ranges(wanted, names) if wanted else ():
-            if name not in places and ID_NAME.fullmatch(name) and ID_NAME.fullmatch(names[0]):
-                name = names[0]  # sample-id and #SampleID are one to QIIME
+            if name not in places and ID_NAME.fullmatch(name):  # sample-id is #SampleID to QIIME
+                ids = list(filter(ID_NAME.fullmatch, names))
+                name = ids[0] if len(ids) == 1 else name
             found.append(places[name if name in places else find_column(name, names, self.name)])
         return found
+
+    def warn_of_totals(self, label_place: int | None, role: str) -> None:
+        label = "" if label_place is None else "".join(self.last_row[label_place:][:1])
+        if loose(label) in SUMMARIES:
+            message = f"the last row of {self.name}, {label!r}, is read as a {role}"
+            warnings.warn(f"{message}; if it sums up the others, remove it", stacklevel=1)
 
     def numbers(self, places: Sequence[int], options: Options) -> Numbers:
         present = self.profile.kinds_in(list(places))

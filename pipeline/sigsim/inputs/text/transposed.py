@@ -41,6 +41,7 @@ def transposed_contents(sheet: Sheet, options: Options) -> Contents:
     places = sheet.find(options.signature) or [place for place in others if numeric[place]]
     if not places:
         raise InputError(f"{sheet.name} has no column of numbers; it has {listed(labels.values())}")
+    sheet.warn_of_totals(names, "feature")
     numbers = sheet.numbers(places, options)
     tasks = [
         task("read", partial(_parse, slab.load, names, numbers, slab.profile.kinds_in(places)))
