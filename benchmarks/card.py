@@ -2,16 +2,12 @@
 
 import argparse
 import gc
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from threading import Event, Thread
+from collections.abc import Callable
 from typing import Any
 
 import cupy
-import numpy as np
-import psutil
 
-from harness import verdict
+from harness import host_gigabytes, verdict
 
 Cases = dict[str, tuple[Callable[[Any, int], None], int]]  # with the number of rows for each
 
@@ -38,24 +34,8 @@ def gpu_gigabytes() -> float:
     return (total - free) / 1e9
 
 
-@contextmanager
-def memory_peaks() -> Iterator[np.ndarray]:
-    """How far the host's and the GPU's gigabytes in use rise meanwhile, sampled every 10 ms."""
-
-    def in_use() -> np.ndarray:
-        return np.array([psutil.Process().memory_info().rss / 1e9, gpu_gigabytes()])
-
-    def watch() -> None:
-        while not done.wait(0.01):
-            np.maximum(rises, in_use() - before, out=rises)
-
-    before, rises, done = in_use(), np.zeros(2), Event()
-    (watcher := Thread(target=watch)).start()
-    try:
-        yield rises
-    finally:
-        done.set()
-        watcher.join()
+def host_and_gpu_gigabytes() -> list[float]:
+    return [*host_gigabytes(), gpu_gigabytes()]
 
 
 def release() -> None:

@@ -17,8 +17,8 @@ from cupyx.scipy.sparse import csr_matrix
 
 import baselines
 import sigsim
-from card import gpu_gigabytes, memory_peaks, release, run_cases
-from harness import report, timed
+from card import gpu_gigabytes, host_and_gpu_gigabytes, release, run_cases
+from harness import memory_peaks, report, timed
 from recombine_counts import WIDTH, Parents, Rows, read_parents
 
 K = 10
@@ -136,7 +136,7 @@ def _measure_neighbors(table: pa.Table, rows: int) -> tuple[float, float, float]
     parents.library(10_000).persist().neighbors(k=NEIGHBORS)  # compiles
     library = parents.library(rows).persist()
     release()
-    with memory_peaks() as rises:
+    with memory_peaks(host_and_gpu_gigabytes) as rises:
         start = time.perf_counter()
         hits = library.neighbors(k=NEIGHBORS)
         seconds = time.perf_counter() - start

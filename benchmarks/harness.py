@@ -1,11 +1,15 @@
-"""Timing and targets. A benchmark's exit status is 1 if it misses a target."""
+"""Time, memory and targets. A benchmark's exit status is 1 if it misses a target."""
 
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from threading import Event, Thread
 from typing import Any
 
+import numpy as np
 import pandas as pd
+import psutil
 
 missed: list[str] = []
 
@@ -27,6 +31,28 @@ def timed(search: Callable[[], Any], repeats: int) -> tuple[Any, float]:
         seconds.append(time.perf_counter() - start)
         assert not isinstance(hits, pd.DataFrame) or again.equals(hits)
     return hits, statistics.median(seconds)
+
+
+def host_gigabytes() -> list[float]:
+    return [psutil.Process().memory_info().rss / 1e9]
+
+
+@contextmanager
+def memory_peaks(in_use: Callable[[], list[float]] = host_gigabytes) -> Iterator[np.ndarray]:
+    """How far each of the figures rises meanwhile, sampled every 10 ms."""
+
+    def watch() -> None:
+        while not done.wait(0.01):
+            np.maximum(rises, in_use() - before, out=rises)
+
+    before, done = np.array(in_use()), Event()
+    rises = np.zeros_like(before)
+    (watcher := Thread(target=watch)).start()
+    try:
+        yield rises
+    finally:
+        done.set()
+        watcher.join()
 
 
 def verdict() -> int:

@@ -1,4 +1,6 @@
+import logging
 import os
+import sys
 from pathlib import Path
 
 import dask
@@ -6,6 +8,8 @@ import dask.dataframe as dd
 import pytest
 from hypothesis import HealthCheck, settings
 
+import sigsim
+from sigsim.cli.app import main
 from sigsim.runtime.devices import this_machine
 
 pytest.register_assert_rewrite("reference")
@@ -52,6 +56,50 @@ def microbiome():
 @pytest.fixture
 def sketches():
     return real_data("sketches")
+
+
+@pytest.fixture
+def rdkit():
+    return pytest.importorskip("rdkit.Chem", reason="needs RDKit")
+
+
+@pytest.fixture
+def biom():
+    return pytest.importorskip("biom", reason="needs biom-format")
+
+
+@pytest.fixture
+def sourmash():
+    return pytest.importorskip("sourmash", reason="needs sourmash")
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Save text or bytes under a name, and open it."""
+
+    def read(contents, name="a.csv", **options):
+        (tmp_path / name).write_bytes(contents.encode() if isinstance(contents, str) else contents)
+        return sigsim.read(tmp_path / name, **{"device": "cpu", **options})
+
+    return read
+
+
+@pytest.fixture
+def command(monkeypatch, capfd, tmp_path):
+    """Run a command line in this process: its status, standard output and standard error."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("warnings.showwarning", None)
+    for setting in ("handlers", "propagate", "level"):  # restored afterwards
+        log = logging.getLogger("sigsim")
+        monkeypatch.setattr(log, setting, getattr(log, setting))
+
+    def run(line, *more):
+        monkeypatch.setattr(sys, "argv", ["sigsim", *line.split(), *map(str, more)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code, *capfd.readouterr()
+
+    return run
 
 
 @pytest.fixture

@@ -80,6 +80,16 @@ def on_host(value):
     return value.get() if library in ("cupy", "cupyx") else value
 
 
+def matrix(table):
+    return on_host(table.to_dask_array()).tolist()
+
+
+def columns(table):
+    """The id and the metadata, as lists with None for a null."""
+    frame = on_host(table.join(np.zeros(len(table)), names="zero")).drop(columns="zero")
+    return {name: [None if v is pd.NA or v != v else v for v in frame[name]] for name in frame}
+
+
 def families_of_bits(rng, rows, width):
     """Variations on a few patterns, so that there are near hits, ties and duplicates."""
     patterns = rng.random((20, width)) < rng.uniform(0.02, 0.3, (20, 1))

@@ -1,5 +1,6 @@
 """The commands, and the exit status: 0 done, 2 bad input or usage, 1 any other failure."""
 
+import io
 import logging
 import os
 import sys
@@ -37,6 +38,8 @@ def _root(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # the locale may lack a name's letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     warnings.showwarning = _show_warning
     log = logging.getLogger("sigsim")
     log.handlers, log.propagate = [_Teller()], False

@@ -37,7 +37,7 @@ def build(
     if append and is_written(folder):
         options = replace(options, library=as_library(folder.name, read_manifest(folder)))
     files = opening.files_named(inputs, asked)
-    if append:  # a folder of inputs may hold the library too
+    if append:  # a folder of inputs may hold the library too, whose columns are not theirs
         files = [file for file in files if file.path != folder.path] or files
     with cluster(asked.scheduler, asked.workers, asked.device):
         table = opening.open_library(files, options, asked)

@@ -55,13 +55,13 @@ def assemble(
         if len(inputs) == 1 and first.positions is not None:
             positions = range(first.positions)
         lengths = tuple(piece.rows for piece in contents.pieces)
-        described.append(Input(contents.name, lengths, positions))
+        described.append(Input(contents.name, lengths, positions, contents.sources))
 
     def reopen(library: Library) -> Table:
         assert read_again is not None
         return read_again(replace(options, library=library))
 
-    forms = {contents.form for contents in inputs}
+    forms = {Form.SPARSE if each.space.width < space.width else each.form for each in inputs}
     return Table(
         f"{first.name} and {len(inputs) - 1} more" if len(inputs) > 1 else first.name,
         Recipes(recipes, device.gpu, skips),

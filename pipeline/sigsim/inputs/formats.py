@@ -7,6 +7,8 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+import pyarrow as pa
+
 from sigsim.errors import InputError, NoRowsError, listed
 from sigsim.inputs.assembly import assemble
 from sigsim.inputs.files import LIBRARY_SUFFIX, File
@@ -24,6 +26,7 @@ from sigsim.inputs.readers.smi import read_smi
 from sigsim.inputs.readers.sourmash import read_sourmash
 from sigsim.inputs.readers.xlsx import read_xlsx
 from sigsim.runtime.devices import Device
+from sigsim.table.space import loose
 from sigsim.table.table import Table
 
 log = logging.getLogger("sigsim")
@@ -100,6 +103,9 @@ def read_files(files: Sequence[File], options: Options, device: Device) -> Table
                 warnings.warn(str(error), stacklevel=1)
     if not read:
         raise empty[0]
+    if known := _common_columns([contents.schema for _, contents in read]):
+        again = replace(options, known_columns=known)
+        read = [(file, FORMATS[file.suffix].read(file, again)) for file, _ in read]
     inputs = [contents for _, contents in read]
     table = assemble(inputs, options, device, partial(read_files, files, device=device))
     if table.molecules or not all(FORMATS[file.suffix].declares_shape for file, _ in read):
@@ -112,6 +118,19 @@ def read_files(files: Sequence[File], options: Options, device: Device) -> Table
         ),
         selection=tuple(chosen),
     )
+
+
+def _common_columns(schemas: Sequence[pa.Schema]) -> tuple[pa.Field, ...]:
+    """Where files differ in a column's letter case, or in whether it is text: what all can be."""
+    first: dict[str, pa.Field] = {}
+    differ = False
+    for field in (field for schema in schemas for field in schema):
+        model = first.setdefault(loose(field.name), field)
+        text = [each.type == pa.large_string() for each in (model, field) if each.type != pa.null()]
+        differ |= model.name != field.name or len(set(text)) > 1
+        if model.type == pa.null() or field.type == pa.large_string():
+            first[loose(field.name)] = model.with_type(field.type)
+    return tuple(first.values()) if differ and schemas[1:] else ()
 
 
 def _refuse_unused(files: Sequence[File], options: Options) -> None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 from dask.base import is_dask_collection
 
@@ -22,7 +23,7 @@ from sigsim.inputs.text import roles
 from sigsim.inputs.text.sheet import Cells, Field, Sheet
 from sigsim.runtime.engine import compute
 from sigsim.table.attach import Metadata
-from sigsim.table.metadata import ARROW_ERRORS, arrow_table, find_column, require_distinct
+from sigsim.table.metadata import ARROW_ERRORS, arrow_table, find_column, require_distinct, to_arrow
 from sigsim.table.sources import task
 
 NAME = "the metadata"
@@ -34,7 +35,8 @@ def read_metadata(
 ) -> Metadata:
     """`options.id` names the key. Without it, the key is a column that is marked as ids, if any."""
     if not isinstance(given, str | os.PathLike):
-        return _keyed(NAME, _from_frame(given), options)
+        given = given.compute() if is_dask_collection(given) else given
+        return _keyed(NAME, _from_frame(given), options)._replace(row_labels=_text_index(given))
     files = find_files(given, SUFFIXES, storage_options)
     parts = [_from_file(file, replace(options, header=True)) for file in files]
     try:
@@ -50,8 +52,14 @@ def _from_frame(frame: Any) -> pa.Table:
         return arrow_table(frame, frame.column_names)
     if not is_frame(frame):
         raise InputError(f"with_metadata takes a frame or a path, not {type(frame).__name__}")
-    frame = with_plain_columns(frame.compute() if is_dask_collection(frame) else frame, NAME)
+    frame = with_plain_columns(frame, NAME)
     return arrow_table(frame, frame.columns)
+
+
+def _text_index(frame: Any) -> pa.Array | None:
+    index: Any = frame.index if isinstance(frame, pd.DataFrame) else None
+    unnamed_text = getattr(index, "inferred_type", None) == "string" and index.name is None
+    return to_arrow(index, "the index") if unnamed_text else None
 
 
 def _keyed(name: str, table: pa.Table, options: Options) -> Metadata:

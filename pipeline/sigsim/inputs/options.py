@@ -36,6 +36,7 @@ class Options:
     sheet: str | None = None
     on_error: str = "fail"
     library: Library | None = None  # that the input is to be searched in, or appended to
+    known_columns: tuple[Any, ...] = ()  # Arrow fields that settle names and types among text files
 
     def __post_init__(self) -> None:
         if self.kind is not None:

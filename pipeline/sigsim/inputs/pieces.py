@@ -51,3 +51,4 @@ class Contents(NamedTuple):
     declared_packed: bool = False
     normalized: bool = False
     positions: int | None = None  # if its ids were positions, how many are used
+    sources: frozenset[str] = frozenset()  # the digests of all that it holds

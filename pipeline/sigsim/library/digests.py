@@ -13,10 +13,13 @@ import xxhash
 
 from sigsim.errors import InputError
 from sigsim.inputs.files import LIBRARY_SUFFIX, File
+from sigsim.inputs.options import row_ranges
+from sigsim.library.storage import bit_words
 from sigsim_kernels.arrays import running_starts
+from sigsim_kernels.blocks import Block, subset
 
 READ_BYTES = 1 << 20
-SLAB_BYTES = 1 << 22
+SLAB_BYTES = 1 << 20  # so that the temporaries stay in a core's cache
 STEP = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -34,20 +37,43 @@ def file_digest(file: File | None, selection: Sequence[str]) -> str | None:
         return None
 
 
-def rows_sum(table: pa.Table) -> int:
-    """The sum of the rows' hashes, which is the same however they are partitioned."""
-    step, total = max(1, table.num_rows * SLAB_BYTES // max(1, table.nbytes)), 0
-    for batch in table.to_batches(step):
-        hashes = np.zeros(batch.num_rows, np.uint64)
-        for name, column in zip(batch.schema.names, batch.columns, strict=True):
+def rows_sum(block: Block, metadata: pa.Table, *, bits: bool) -> int:
+    """The sum of the rows' hashes, in the library's own features and columns.
+
+    It does not depend on the partitions, nor on zeros, nulls or wider types that come later.
+    """
+    size = metadata.nbytes + sum(array.nbytes for array in block.arrays)
+    words = bit_words(block).view("<u8") if bits else None
+    total = 0
+    for start, stop in row_ranges(block.rows, max(1, block.rows * SLAB_BYTES // max(1, size))):
+        if words is None:
+            rows = subset(block, np.arange(start, stop)).to_csr()
+            cells = _mixed(_number_words(rows.values) + _mixed(rows.columns.astype(np.uint64)))
+            hashes = _run_sums(cells * (rows.values != 0), rows.starts)
+        else:
+            salts = _mixed(np.arange(words.shape[1], dtype=np.uint64))
+            hashes = (_mixed(words[start:stop] + salts) * (words[start:stop] != 0)).sum(axis=1)
+        for name, whole in zip(metadata.column_names, metadata.columns, strict=True):
+            column = whole[start:stop].combine_chunks()
             salt = np.uint64(xxhash.xxh3_64_intdigest(name.encode()))
             hashes += _mixed(_hashes(column) + salt) * np.asarray(column.is_valid())
         total += int(_mixed(hashes).sum())
     return total
 
 
-def rows_digest(sums: Sequence[int], rows: int, features: Sequence[str] | None) -> str:
-    return xxhash.xxh3_128_hexdigest(json.dumps([sum(sums) % 2**64, rows, features]).encode())
+def rows_digest(sums: Sequence[int], rows: int) -> str:
+    return f"{sum(sums) % 2**64:016x}-{rows}"
+
+
+def _number_words(numbers: np.ndarray) -> np.ndarray:
+    """The same for 2 and 2.0."""
+    if numbers.dtype.kind != "f":
+        return numbers.astype(np.uint64)
+    floats = numbers.astype(np.float64)
+    whole = (floats == np.floor(floats)) & (abs(floats) < 2**63)
+    words = floats.view(np.uint64)
+    words[whole] = floats[whole].astype(np.int64).view(np.uint64)
+    return words
 
 
 def _mixed(words: np.ndarray) -> np.ndarray:
@@ -77,10 +103,8 @@ def _hashes(column: pa.Array) -> np.ndarray:
         return _of_runs(fields.ravel(), np.full(len(column), kind.num_fields))
     if types.is_nested(kind):
         return _of_runs(_hashes(column.flatten()), np.asarray(pc.list_value_length(column)))
-    if types.is_integer(kind) or types.is_boolean(kind):
-        return _mixed(np.asarray(column).astype(np.uint64))
-    if types.is_floating(kind):
-        return _mixed(np.asarray(column).astype(np.float64).view(np.uint64))
+    if types.is_integer(kind) or types.is_boolean(kind) or types.is_floating(kind):
+        return _mixed(_number_words(np.asarray(column)))
     return _of_runs(*_words(column))
 
 
@@ -100,5 +124,8 @@ def _words(column: pa.Array) -> tuple[np.ndarray, np.ndarray]:
 def _of_runs(words: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     starts = running_starts(lengths)
     places = (np.arange(len(words)) - np.repeat(starts[:-1], lengths)).astype(np.uint64)
-    sums = np.append(np.uint64(0), np.cumsum(_mixed(words + places * STEP), dtype=np.uint64))
-    return _mixed(np.diff(sums[starts]))
+    return _mixed(_run_sums(_mixed(words + places * STEP), starts))
+
+
+def _run_sums(words: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    return np.diff(np.append(np.uint64(0), np.cumsum(words, dtype=np.uint64))[starts])

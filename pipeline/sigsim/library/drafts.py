@@ -18,8 +18,16 @@ from sigsim.library.parts import write_part
 from sigsim.library.storage import Storage
 from sigsim.table.metadata import conformed
 from sigsim.table.partition import Partition
-from sigsim_kernels.blocks import Block, subset
+from sigsim.table.space import Form
+from sigsim_kernels.blocks import subset
 from sigsim_kernels.features import rearranged
+
+
+class Positions(NamedTuple):
+    """Of a source's first row, where they serve as ids."""
+
+    in_table: int
+    in_library: int
 
 
 class Drafts(NamedTuple):
@@ -35,31 +43,32 @@ class Drafter:
     names: dict[str, str]
     places: np.ndarray | None
     batch: int | None = None  # None for rows that have one already
-    own_storage: Storage | None = None  # as the source alone would be stored, for its digest
 
-    def __call__(self, id_shift: int | None, part: Partition) -> Drafts:
-        """`id_shift` is for ids that are positions."""
+    def __call__(self, positions: Positions | None, part: Partition) -> Drafts:
         if not self.staging.is_dir():
             raise SigsimError(f"the workers must share the folder {self.staging.parent}")
         whole, source = part.block.moved(gpu=False), part.origin.source
         parts, total = [], 0
         step = Options().rows_a_partition(self.storage.row_bytes(whole))
         for start, stop in row_ranges(part.rows, step) if part.rows else ():
-            block, metadata = subset(whole, np.arange(start, stop)), part.metadata[start:stop]
-            aligned = rearranged(block, self.places, self.storage.width)
-            arrays = self.storage.arrays(aligned, source)
-            total += self._sum(block, arrays, metadata, id_shift is None, source)
-            columns = [*self._columns(metadata, id_shift, source), *arrays]
-            table = pa.table(columns, schema=pa.schema([*self.schema, *self.storage.fields]))
+            block = rearranged(
+                subset(whole, np.arange(start, stop)), self.places, self.storage.width
+            )
+            arrays = self.storage.arrays(block, source)
+            table = self._stored_metadata(part.metadata[start:stop], source)
+            if self.batch is not None:
+                own = _shifted(table, -positions.in_table if positions else 0).drop_columns(BATCH)
+                total += rows_sum(block, own, bits=self.storage.form is Form.BITS)
+            table = _shifted(table, positions.in_library - positions.in_table if positions else 0)
+            for field, array in zip(self.storage.fields, arrays, strict=True):
+                table = table.append_column(field, array)
             parts.append(write_part(table, self.storage, self.staging))
         return Drafts(parts, total)
 
-    def _columns(self, metadata: pa.Table, id_shift: int | None, source: str) -> list[pa.Array]:
+    def _stored_metadata(self, metadata: pa.Table, source: str) -> pa.Table:
         given = {stored: metadata[name] for name, stored in self.names.items()}
-        if id_shift:
-            given[self.schema.names[0]] = pc.add(metadata[0], id_shift)
         if self.batch is not None:
-            given[BATCH] = pa.repeat(self.batch, metadata.num_rows)
+            given[BATCH] = pa.repeat(self.batch, len(metadata))
         columns = []
         for name, kind in zip(self.schema.names, self.schema.types, strict=True):
             column = (
@@ -68,19 +77,14 @@ class Drafter:
             if column is None:
                 raise InputError(f"{source}: column {name!r} has values that {kind} cannot hold")
             columns.append(column)
-        return columns
+        return pa.table(columns, schema=self.schema)
 
-    def _sum(
-        self, block: Block, arrays: list[pa.Array], metadata: pa.Table, has_ids: bool, source: str
-    ) -> int:
-        if self.own_storage is None:
-            return 0
-        if self.own_storage[:3] != self.storage[:3] or self.places is not None:
-            arrays = self.own_storage.arrays(block, source)
-        id_name, *others = self.names
-        columns = {f"metadata {name}": metadata[name] for name in others}
-        columns |= {f"signature {number}": array for number, array in enumerate(arrays)}
-        return rows_sum(pa.table(columns | ({"id": metadata[id_name]} if has_ids else {})))
+
+def _shifted(metadata: pa.Table, shift: int) -> pa.Table:
+    """Ids that are positions."""
+    if not shift:
+        return metadata
+    return metadata.set_column(0, metadata.schema[0], pc.add(metadata[0], shift))
 
 
 def merge(parts: Sequence[Part], storage: Storage, schema: pa.Schema, staging: Path) -> Part:

@@ -10,7 +10,7 @@ from sigsim.errors import InputError, listed
 from sigsim.library.manifest import BATCH, Manifest
 from sigsim.library.storage import Storage
 from sigsim.table.metadata import ARROW_ERRORS, free_name
-from sigsim.table.space import SpaceUnion
+from sigsim.table.space import Form, SpaceUnion, loose
 from sigsim.table.table import Library, Table
 
 
@@ -31,7 +31,7 @@ def as_library(name: str, manifest: Manifest) -> Library:
 
 
 def fit_new(table: Table) -> Fit:
-    names, remarks = _stored_names(table, None)
+    names, remarks = _stored_names(table, [])
     fields = [field.with_name(names[field.name]).with_nullable(True) for field in table.schema]
     schema = pa.schema([*fields, (BATCH, pa.int64())])
     storage = Storage.planned(table.form, table.dtype, table.space.width, schema.names)
@@ -45,7 +45,7 @@ def fit_new(table: Table) -> Fit:
 def fit_appended(table: Table, name: str, old: Manifest) -> Fit:
     library = as_library(name, old)
     table = table.fingerprinted_like(library)
-    if table.reopen and _numbers_for_text(table, old.schema):
+    if table.reopen and _text_for_numbers(table, old.schema):
         table = table.reopen(library)
     union = SpaceUnion(old.space, name)
     if bool(table.space.scaled) != bool(old.space.scaled):
@@ -54,10 +54,19 @@ def fit_appended(table: Table, name: str, old: Manifest) -> Fit:
         raise union.mismatch(table.space, table.name, "; only the new rows are normalized")
     table = table.normalize() if old.normalized else table
     places, space = union.add(table.space, table.name), union.space
-    names, remarks = _stored_names(table, old.schema.names[0])
+    names, remarks = _stored_names(table, old.schema.names)
+    # What the library leaves unsaid, its first rows that say it settle for all later ones.
+    stated = {key: getattr(table.space, key) for key in ("names", "fingerprint")}
+    if adopted := {
+        key: value for key, value in stated.items() if value and not getattr(space, key)
+    }:
+        space = space._replace(**adopted)
+        remarks += (f"{name} takes on the {' and '.join(adopted)} of {table.name}: {space}",)
     schema = _wider_schema(table, names, library)
     dtype = np.result_type(old.storage.dtype, table.dtype)
-    storage = Storage.planned(old.storage.form, dtype, space.width, schema.names)
+    # Sparse rows need no rewriting when there are more features again.
+    form = old.storage.form if space.width == old.space.width else Form.SPARSE
+    storage = Storage.planned(form, dtype, space.width, schema.names)
     if space.names and (new := space.names[old.space.width :]):
         remarks += (f"{name} gains the features {listed(new, 3)}, which are 0 in its earlier rows",)
     if lacking := space.width - table.space.width:
@@ -66,16 +75,20 @@ def fit_appended(table: Table, name: str, old: Manifest) -> Fit:
     return Fit(table, manifest, names, places, remarks)
 
 
-def _numbers_for_text(table: Table, schema: pa.Schema) -> bool:
-    """A column of a text file that happens to hold only numbers this time."""
-    text = {field.name for field in schema if field.type == pa.large_string()}
+def _text_for_numbers(table: Table, schema: pa.Schema) -> bool:
+    """Or the reverse. A text file's column may hold only numbers, or only NA, this time."""
+    types = {loose(field.name): field.type for field in schema if field.type != pa.null()}
+    pairs = [(types.get(loose(field.name), field.type), field.type) for field in table.schema]
     return any(
-        f.name in text and f.type not in (pa.large_string(), pa.null()) for f in table.schema
+        ours != theirs != pa.null() and pa.large_string() in (ours, theirs)
+        for ours, theirs in pairs
     )
 
 
-def _stored_names(table: Table, id_name: str | None) -> tuple[dict[str, str], tuple[str, ...]]:
-    names = {name: name for name in table.schema.names}
+def _stored_names(table: Table, stored: list[str]) -> tuple[dict[str, str], tuple[str, ...]]:
+    id_name, own = next(iter(stored), None), table.schema.names
+    spellings = {loose(name): name for name in stored[1:] if name not in (*own, BATCH)}
+    names = {name: name if name in stored else spellings.pop(loose(name), name) for name in own}
     if id_name not in (None, table.id_column):
         if id_name in names:
             fault = f"has its ids in {table.id_column!r}, and another column {id_name!r}"
@@ -105,7 +118,7 @@ def _wider_schema(table: Table, names: dict[str, str], library: Library) -> pa.S
             found, stored = (str(kind).removeprefix("large_") for kind in (field.type, ours))
             raise InputError(
                 f"column {field.name!r} of {table.name} holds {found}, but {library.name} has "
-                f"{stored} there; give it the same type, or another name"
+                f"{stored} there; mend or rename it, or build the library again from all its inputs"
             ) from None
     batch = types.pop(BATCH)
     return pa.schema([*types.items(), (BATCH, batch)])

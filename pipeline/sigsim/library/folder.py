@@ -30,6 +30,7 @@ log = logging.getLogger("sigsim")
 LOCK = "_lock"
 STAGING = "_staging-"
 LOCK_SECONDS = 600
+POLL_SECONDS = 0.05
 RETIRED_SECONDS = 3600  # that readers of a replaced version have to finish
 
 
@@ -153,18 +154,20 @@ def writing(folder: File) -> Iterator[Writing]:
 @contextmanager
 def _locked(folder: File) -> Iterator[None]:
     """The system releases the lock if its holder is killed."""
-    Path(folder.path).mkdir(exist_ok=True)
-    lock = FileLock(Path(folder.path, LOCK))
+    lock, waiting = FileLock(Path(folder.path, LOCK)), False
     seconds = float(dask.config.get("sigsim.lock-timeout", LOCK_SECONDS))
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        log.info("waiting for another writer of %s", folder.name)
-        try:
-            lock.acquire(timeout=seconds)
-        except Timeout:
-            message = f"another writer has held {folder.name} for {seconds:g} s; try again later"
-            raise TimeoutError(message) from None
+    deadline = time.monotonic() + seconds
+    while True:
+        Path(folder.path).mkdir(exist_ok=True)  # each time, as a failed first write removes it
+        with suppress(Timeout, FileNotFoundError):
+            lock.acquire(timeout=0)
+            break
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"another writer has held {folder.name} for {seconds:g} s")
+        if not waiting:
+            log.info("waiting for another writer of %s", folder.name)
+        waiting = True
+        time.sleep(POLL_SECONDS)
     try:
         yield
     finally:

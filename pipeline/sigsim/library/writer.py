@@ -17,18 +17,24 @@ from sigsim.inputs.files import File
 from sigsim.inputs.options import Options
 from sigsim.inputs.readers.library import library_contents, runs_of
 from sigsim.library import digests
-from sigsim.library.drafts import Drafter, merge
+from sigsim.library.drafts import Drafter, Positions, merge
 from sigsim.library.fitting import Fit, fit_appended, fit_new
 from sigsim.library.folder import is_written, locate, writing
 from sigsim.library.manifest import Batch, Manifest, Part, Source, read_manifest
-from sigsim.library.storage import Storage
+from sigsim.library.parts import open_part
 from sigsim.runtime.devices import Device
 from sigsim.runtime.engine import compute, compute_to_the_end
 from sigsim.table.sources import Needs, task
-from sigsim.table.space import Form
 from sigsim.table.table import Table
 
 log = logging.getLogger("sigsim")
+
+
+class _Given(NamedTuple):
+    name: str
+    file_digest: str | None
+    partitions: range
+    positions: range | None
 
 
 class _Addition(NamedTuple):
@@ -54,9 +60,12 @@ def write_library(
         check_target(path, append=append, overwrite=overwrite)  # another writer may have come first
         old = read_manifest(folder) if append and is_written(folder) else None
         if old:
+            for part in old.parts:  # or a source whose rows are lost would pass for one it holds
+                open_part(folder, part).close()
             work.retire_all_but(old.parts)
         fit = fit_appended(table, folder.name, old) if old else fit_new(table)
-        added, manifest = _draft_new_sources(fit, work.staging), fit.manifest
+        given = _new_files(fit.table, fit.manifest, append=append)
+        added, manifest = _draft_new_sources(fit, given, work.staging), fit.manifest
         if old and not added.sources:
             log.info("%s is unchanged", folder.name)
             return
@@ -73,71 +82,72 @@ def write_library(
     log.info("%s", f"wrote {rows:,} rows as batch {batch.number}; {folder.name} has {total:,}")
 
 
-def _draft_new_sources(fit: Fit, staging: Path) -> _Addition:
+def _draft_new_sources(fit: Fit, given: Sequence[_Given], staging: Path) -> _Addition:
     table, manifest = fit.table, fit.manifest
-    own_storage = Storage.planned(table.form, table.dtype, table.space.width, ())
     number = len(manifest.batches) + 1
-    drafter = Drafter(
-        staging, manifest.schema, manifest.storage, fit.names, fit.places, number, own_storage
-    )
-    selection = [*table.selection, *([f"ksize={table.space.ksize}"] if table.space.ksize else [])]
-    hashing = [
-        task("digest", partial(digests.file_digest, i.file, selection)) for i in table.inputs
-    ]
-    known = {digest for each in manifest.sources for digest in (each.file_digest, each.rows_digest)}
-    known.discard(None)
-    partitions = iter(table.source.partitions(Needs(tuple(table.schema.names), tuned=False)))
-    pending, position = [], manifest.positions
-    for given, file_digest in zip(table.inputs, compute(hashing, gpu=False), strict=True):
-        own, shift = list(islice(partitions, len(given.lengths))), None
-        if file_digest in known:
-            log.info("%s is in the library already", given.name)
-            continue
-        if position is not None and given.positions is not None:
-            shift, position = position - given.positions.start, position + len(given.positions)
-        pending.append(
-            (given, file_digest, [task("write", partial(drafter, shift), p) for p in own])
-        )
-
-    tasks = [each for *_, own in pending for each in own]
-    results, added = (
-        iter(compute_to_the_end(tasks, gpu=table.device.gpu)),
-        _Addition([], [], position),
-    )
-    for given, file_digest, own in pending:
-        parts, sums = zip(*islice(results, len(own)), strict=True)
+    drafter = Drafter(staging, manifest.schema, manifest.storage, fit.names, fit.places, number)
+    partitions = table.source.partitions(Needs(tuple(table.schema.names), tuned=False))
+    tasks, position = [], manifest.positions
+    for each in given:
+        positions = None
+        if position is not None and each.positions is not None:
+            positions = Positions(each.positions.start, position)
+            position += len(each.positions)
+        tasks += [
+            task("write", partial(drafter, positions), partitions[n]) for n in each.partitions
+        ]
+    results = iter(compute_to_the_end(tasks, gpu=table.device.gpu))
+    added = _Addition([], [], position)
+    known = {source.rows_digest for source in manifest.sources}
+    names = {source.name for source in manifest.sources}
+    for each in given:
+        parts, sums = zip(*islice(results, len(each.partitions)), strict=True)
         rows = sum(part.rows for part in chain(*parts))
-        source = Source(
-            _without_secrets(given.name),
-            rows,
-            file_digest,
-            digests.rows_digest(sums, rows, table.space.names),
-        )
+        source = Source(each.name, rows, each.file_digest, digests.rows_digest(sums, rows))
         if source.rows_digest in known:
-            log.info("the rows of %s are in the library already", given.name)
+            message = f"the rows of {each.name} are in the library already, and are not added"
+            if position is None:
+                log.info("%s", message)
+            else:  # without ids, they could be new rows that happen to be the same
+                warnings.warn(message, stacklevel=4)
         elif rows:
-            _warn_if_changed(source, manifest)
+            if source.file_digest and source.name in names:
+                again = "but with other contents or options, so all its rows are added now"
+                warnings.warn(f"{source.name} was appended before, {again}", stacklevel=4)
             added.sources.append(source)
             added.drafts.extend(chain(*parts))
     return added
 
 
-def _without_secrets(name: str) -> str:
-    """A URL may hold a password or a signed query."""
-    return re.sub(r"(?<=://)[^/]*@|\?.*", "", name) if "://" in name else name
+def _new_files(table: Table, manifest: Manifest, *, append: bool) -> list[_Given]:
+    """The inputs, without the files that the library is known to hold."""
+    selection = [*table.selection, *([f"ksize={table.space.ksize}"] if table.space.ksize else [])]
+    tasks = [task("digest", partial(digests.file_digest, i.file, selection)) for i in table.inputs]
+    known = {source.file_digest for source in manifest.sources} - {None}
+    held = {source.rows_digest for source in manifest.sources}
+    paths, found, stop = set[str](), [], 0
+    for each, digest in zip(table.inputs, compute(tasks, gpu=False), strict=True):
+        start, stop = stop, stop + len(each.lengths)
+        name = _lasting_name(each.file) if each.file else each.name
+        path = each.file.path if each.file else each.name
+        own_rows = each.sources and each.sources <= held
+        if digest in known or own_rows or (append and path in paths):
+            log.info("%s is in the library already", each.name)
+        else:
+            found.append(_Given(name, digest, range(start, stop), each.positions))
+            paths.add(path)
+    return found
 
 
-def _warn_if_changed(source: Source, manifest: Manifest) -> None:
-    if source.file_digest and any(each.name == source.name for each in manifest.sources):
-        again = "but with other contents or options, so all its rows are added now"
-        warnings.warn(f"{source.name} was appended before, {again}", stacklevel=5)
+def _lasting_name(file: File) -> str:
+    """The same from any working folder, and without a URL's password or signed query."""
+    return file.path if file.local else re.sub(r"(?<=://)[^/]*@|\?.*", "", file.name)
 
 
 def _stored_differently(old: Manifest, new: Manifest) -> bool:
     """Other programs read the folder as one table, so all its parts share their columns."""
-    widened = old.space.width != new.space.width and new.storage.form is not Form.SPARSE
     empty = not any(part.rows for part in old.parts)
-    return widened or empty or old.stored_schema != new.stored_schema
+    return empty or old.stored_schema != new.stored_schema
 
 
 def _redrafted(folder: File, old: Manifest, new: Manifest, staging: Path) -> list[Part]:

@@ -20,9 +20,10 @@ from dask.delayed import Delayed
 
 from sigsim.errors import InputError, listed
 from sigsim.runtime.engine import compute
-from sigsim.table.metadata import ARROW_ERRORS, free_name
+from sigsim.table.metadata import ARROW_ERRORS, find_column, free_name
 from sigsim.table.partition import Partition
 from sigsim.table.sources import Needs, Source, task
+from sigsim.table.space import loose
 from sigsim.table.table import Table
 
 
@@ -30,6 +31,7 @@ class Metadata(NamedTuple):
     name: str
     table: pa.Table
     key: str | None
+    row_labels: pa.Array | None = None  # a frame's index, if it is text without a name
 
 
 class _Keys(NamedTuple):
@@ -65,8 +67,9 @@ class _Attached(Source):
 
 def attach(table: Table, metadata: Metadata, *, by_key: bool) -> Table:
     """The key is matched to the table's column of the same name, or else to its ids."""
-    key = metadata.key if by_key and metadata.key in table.schema.names else table.id_column
-    assert key is not None
+    key, names = table.id_column, table.schema.names
+    if by_key and metadata.key and loose(metadata.key) in map(loose, names):
+        key = find_column(metadata.key, names, table.name)
     parts = table.source.partitions(Needs((key,), signatures=False))
     keys = compute(
         [task("keys", partial(_keys, key), part) for part in parts], gpu=table.device.gpu
@@ -169,20 +172,32 @@ def _repeated_ids(
     """The column that repeats the table's ids. If one has them in another order, that is a trap."""
     if table.inputs[0].positions is not None or not len(ids):
         return None
-    for name, column in zip(metadata.table.column_names, metadata.table.columns, strict=True):
+    names = metadata.table.column_names
+    if metadata.row_labels is not None and _is_reordered(
+        ids, metadata.row_labels.take(rows), fully=False
+    ):
+        advice = "give the index a name, and set on to that"
+        raise InputError(f"the index of {metadata.name} has the ids in another order; {advice}")
+    for name, column in zip(names, metadata.table.columns, strict=True):
         marked = name in (metadata.key, table.id_column)
-        if pa.types.is_nested(column.type) or not (marked or column.type == pa.large_string()):
+        likely = marked or name == names[0] or column.type == pa.large_string()
+        if not likely or pa.types.is_nested(column.type):
             continue
         ours, theirs = _comparable(ids, column.take(rows), metadata._replace(key=name))
         if marked and ours.equals(theirs):
             return name
-        shared = pc.sum(pc.is_in(ours, theirs.combine_chunks())).as_py()
-        if not ours.equals(theirs) and (shared == len(ours) or (marked and shared)):
+        if _is_reordered(ours, theirs.combine_chunks(), fully=not marked):
             raise InputError(
                 f"column {name!r} of {metadata.name} has the ids of {table.name} in another "
                 f"order, so rows cannot be paired by position; set on={name!r} (--metadata-on)"
             )
     return None
+
+
+def _is_reordered(ids: pa.ChunkedArray, labels: pa.Array, *, fully: bool) -> bool:
+    if ids.type != labels.type or ids.equals(pa.chunked_array([labels])):
+        return False
+    return (pc.all if fully else pc.any)(pc.is_in(ids, labels)).as_py()
 
 
 def _renamed(added: pa.Table, table: Table, metadata: Metadata) -> pa.Table:

@@ -1,7 +1,6 @@
 """What a signature's positions mean."""
 
 import warnings
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from typing import NamedTuple
@@ -60,6 +59,7 @@ class SpaceUnion:
     def __init__(self, space: FeatureSpace, name: str) -> None:
         self._first, self._name, self._scaled = space, name, set(space.scaled)
         self._places = {feature: place for place, feature in enumerate(space.names or ())}
+        self._spellings: dict[str, list[str]] | None = None
 
     @property
     def space(self) -> FeatureSpace:
@@ -83,6 +83,8 @@ class SpaceUnion:
         names = self._respelled(other.names, name)
         if not any(feature in self._places for feature in names):
             raise self.mismatch(other, name, "; they share no feature")
+        if self._spellings is not None:
+            _by_loose_name((each for each in names if each not in self._places), self._spellings)
         return np.array([self._places.setdefault(each, len(self._places)) for each in names])
 
     def mismatch(self, other: FeatureSpace, name: str, hint: str = "") -> InputError:
@@ -93,14 +95,14 @@ class SpaceUnion:
 
     def _respelled(self, names: Sequence[str], source: str) -> Sequence[str]:
         """Pair off the names that only one side has, where they differ by case or spaces alone."""
-        theirs = _by_loose_name(name for name in names if name not in self._places)
-        given = set(names)
-        ours = _by_loose_name(name for name in self._places if name not in given) if theirs else {}
-        pairs = {
-            each[0]: ours[key][0]
-            for key, each in theirs.items()
-            if len(each) == len(ours.get(key, ())) == 1
-        }
+        theirs = _by_loose_name((name for name in names if name not in self._places), {})
+        if theirs and self._spellings is None:
+            self._spellings = _by_loose_name(self._places, {})
+        given, pairs = set(names), {}
+        for key, spellings in theirs.items():
+            ours = [each for each in (self._spellings or {}).get(key, ()) if each not in given]
+            if len(ours) == len(spellings) == 1:
+                pairs[spellings[0]] = ours[0]
         if pairs:
             taken = f"{listed(pairs, 3)} of {source} for {listed(pairs.values(), 3)}"
             warnings.warn(f"took the features {taken} of {self._name}", stacklevel=1)
@@ -111,8 +113,7 @@ def loose(name: str) -> str:
     return " ".join(name.split()).casefold()
 
 
-def _by_loose_name(names: Iterable[str]) -> dict[str, list[str]]:
-    groups = defaultdict(list)
+def _by_loose_name(names: Iterable[str], groups: dict[str, list[str]]) -> dict[str, list[str]]:
     for name in names:
-        groups[loose(name)].append(name)
+        groups.setdefault(loose(name), []).append(name)
     return groups

@@ -38,6 +38,7 @@ class Input(NamedTuple):
     name: str
     lengths: tuple[int | None, ...]  # of its partitions, before any filter or skip
     positions: range | None  # if they serve as ids
+    sources: frozenset[str]  # for a library, the digests of all that it holds
     file: File | None = None
 
 

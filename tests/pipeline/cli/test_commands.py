@@ -14,28 +14,17 @@ import scipy.sparse
 
 import reference
 from reference import assert_matches_peer, write_fps
-from sigsim.cli.app import main
 
 COMMAND = [sys.executable, "-m", "sigsim"]
 BITS = reference.families_of_bits(np.random.default_rng(0), 30, 20)
 
 
 @pytest.fixture
-def run(monkeypatch, capfd, tmp_path):
-    """The command in this process: its status, standard output and standard error."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("warnings.showwarning", None)
+def run(command, tmp_path):
     write_fps(tmp_path / "bits.fps", BITS)
     frame = pd.DataFrame({"key": ["007", "07", "NA"], "mass": [1.5, 2.5, 3.5], "a": [1, 2, 3]})
     frame.assign(b=[3, 2, 1], fp=[[1, 3], [2, 2], [3, 1]]).to_parquet("counts.parquet")
-
-    def run(line, *more):
-        monkeypatch.setattr(sys, "argv", ["sigsim", *line.split(), *map(str, more)])
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        return stopped.value.code, *capfd.readouterr()
-
-    return run
+    return command
 
 
 def table(text, **options):

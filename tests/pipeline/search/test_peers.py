@@ -1,8 +1,5 @@
 """The answers of RDKit, scikit-bio, vegan and sourmash on real data."""
 
-import json
-from functools import cache
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,7 +7,7 @@ import scipy.sparse
 from scipy.spatial.distance import squareform
 
 import sigsim
-from reference import assert_matches_peer, assert_same, metric_options
+from reference import assert_matches_peer, assert_same, columns, metric_options
 
 
 @pytest.mark.parametrize("metric", ["tanimoto", "dice", "tversky", "cosine"])
@@ -34,28 +31,68 @@ def test_counts(metric, kind, molecules, device):
     assert_matches_peer(hits, molecules / "expected" / f"lipo_{kind}_{metric}.csv")
 
 
-@cache
-def library_fingerprints(path):
-    from rdkit import Chem
-    from rdkit.Chem import rdFingerprintGenerator
-
-    frame = pd.read_parquet(path, columns=["id", "smiles"])
-    generator = rdFingerprintGenerator.GetMorganGenerator(radius=2, fpSize=1024)
-    counts = np.empty((len(frame), 1024), np.uint16)
-    for row, smiles in enumerate(frame["smiles"]):
-        counts[row] = generator.GetCountFingerprintAsNumPy(Chem.MolFromSmiles(smiles))
-    return counts, frame["id"]
+FINGERPRINTS = {"bits": "morgan", "counts": "morgan-counts", "unfolded": "morgan-unfolded"}
 
 
-def test_counts_of_178_190_molecules(molecules, device):
-    pytest.importorskip("rdkit", reason="needs RDKit")
-    library = sigsim.from_array(*library_fingerprints(molecules / "library.parquet"), device=device)
-    matrix = scipy.sparse.load_npz(molecules / "lipo_counts_1024.npz")
-    ids = pd.read_parquet(molecules / "lipo_unfolded.parquet")["id"]
-    hits = library.search(sigsim.from_array(matrix[::210], ids[::210], device=device))
-    assert_matches_peer(hits, molecules / "expected" / "library_counts_tanimoto.csv")
+def lipophilicity(molecules, **options):
+    return sigsim.read(molecules / "Lipophilicity.csv", id="CMPD_CHEMBLID", **options)
 
 
+def twenty(table, name):
+    ids = columns(table)[name]
+    return table.where(f"{name} in {tuple(ids[:: len(ids) // 20][:20])}")
+
+
+@pytest.mark.parametrize("kind", FINGERPRINTS)
+def test_smiles(kind, molecules, rdkit, device):
+    options = {"fingerprint": FINGERPRINTS[kind], "width": None if kind == "unfolded" else 1024}
+    library = lipophilicity(molecules, device=device, **options).persist()
+    queries = twenty(library, "CMPD_CHEMBLID")
+    for metric in ["tanimoto", "dice", "tversky"] + ["cosine"] * (kind == "bits"):
+        hits = library.search(queries, **metric_options(metric))
+        assert_matches_peer(hits, molecules / "expected" / f"lipo_{kind}_{metric}.csv")
+
+
+@pytest.mark.parametrize("kind", ["bits", "counts"])
+def test_178_190_molecules(kind, molecules, rdkit, tmp_path):
+    options = {"fingerprint": FINGERPRINTS[kind], "width": 1024, "device": "cpu"}
+    sigsim.read(molecules / "library.parquet", **options).write(tmp_path / "a.sigs")
+    queries = twenty(lipophilicity(molecules, device="cpu"), "CMPD_CHEMBLID")
+    for device in ("cpu", "auto"):  # one test for both, since RDKit takes most of a minute
+        hits = sigsim.read(tmp_path / "a.sigs", device=device).search(queries)
+        assert_matches_peer(hits, molecules / "expected" / f"library_{kind}_tanimoto.csv")
+
+
+def test_molecules_that_rdkit_cannot_parse(molecules, rdkit, device):
+    options = {"id": "num", "fingerprint": "morgan-counts", "width": 1024, "device": device}
+    with pytest.raises(sigsim.InputError, match=r"BBBP.csv, line 61 \(row 59\): .*valence"):
+        sigsim.read(molecules / "BBBP.csv", **options).persist()
+    with pytest.warns(sigsim.SkippedRowWarning) as warned:
+        library = sigsim.read(molecules / "BBBP.csv", on_error="skip", **options).persist()
+    unparsable = pd.read_csv(molecules / "expected" / "bbbp_unparsable.csv", dtype=str)
+    assert list(library.skipped()["id"]) == list(unparsable["num"])
+    assert (len(warned), len(library)) == (11, 2039)
+    hits = library.search(twenty(library, "num"))
+    assert_matches_peer(hits, molecules / "expected" / "bbbp_counts_tanimoto.csv")
+
+
+def assert_distances(library, metric, path):
+    distances = library.distances(metric=metric)
+    expected = pd.read_csv(path, dtype={"query_id": str, "target_id": str})
+    found = [distances.loc[query, target] for query, target, _ in expected.to_numpy()]
+    np.testing.assert_allclose(found, 1 - expected["score"], rtol=0, atol=1e-12)
+    # `squareform` insists on symmetry and a zero diagonal.
+    assert len(squareform(distances)) == len(expected)
+
+
+@pytest.mark.parametrize("metric", ["ruzicka", "braycurtis"])
+@pytest.mark.parametrize("name", ["dune", "varespec", "BCI"])
+def test_vegans_tables(name, metric, microbiome, device):
+    library = sigsim.read(microbiome / f"{name}.csv", device=device)
+    assert_distances(library, metric, microbiome / "expected" / f"{name}_{metric}.csv")
+
+
+@pytest.mark.parametrize("suffix", ["biom", "tsv"])
 @pytest.mark.parametrize(
     ("name", "metric", "normalize"),
     [
@@ -67,29 +104,29 @@ def test_counts_of_178_190_molecules(molecules, device):
         ("pearson", "pearson", False),
     ],
 )
-def test_distances_of_a_microbiome_table(name, metric, normalize, microbiome, device):
-    table = pd.read_csv(microbiome / "feature-table.tsv", sep="\t", skiprows=1, index_col=0).T
-    library = sigsim.from_array(table.to_numpy(), table.index, device=device, partition_rows=20)
-    distances = (library.normalize() if normalize else library).distances(metric=metric)
-    expected = pd.read_csv(microbiome / "expected" / f"feature-table_{name}.csv")
-    found = [distances.loc[query, target] for query, target, _ in expected.to_numpy()]
-    np.testing.assert_allclose(found, 1 - expected["score"], rtol=0, atol=1e-12)
-    # `squareform` insists on symmetry and a zero diagonal.
-    assert len(squareform(distances)) == len(expected)
+def test_a_microbiome_table(name, metric, normalize, suffix, microbiome, biom, device):
+    library = sigsim.read(microbiome / f"feature-table.{suffix}", device=device, partition_rows=20)
+    library = library.normalize() if normalize else library
+    assert_distances(library, metric, microbiome / "expected" / f"feature-table_{name}.csv")
 
 
-@pytest.mark.parametrize("metric", ["jaccard", "containment", "ruzicka"])
-def test_genome_sketches(metric, sketches, device):
-    files = ["47.fa.sig", "63.fa.sig", "47+63-multisig.sig"]
-    records = [record for name in files for record in json.loads((sketches / name).read_text())]
-    frame = pd.DataFrame([sketch for record in records for sketch in record["signatures"]])
-    options = {"signature": "mins", "counts": "abundances", "id": "md5sum"}
-    library = sigsim.from_frame(frame[list(options.values())], device=device, **options)
-    hits = library.neighbors(k=7, metric=metric)
-    expected = pd.read_csv(sketches / "expected" / f"{metric}.csv")
-    both = hits.merge(expected, on=["query_id", "target_id"])
-    assert len(both) == 56
-    np.testing.assert_allclose(both["score_x"], both["score_y"], rtol=0, atol=1e-12)
+@pytest.mark.filterwarnings("ignore:.*has no sketch of ksize")
+@pytest.mark.parametrize("stored", [False, True])
+def test_genome_sketches(stored, sketches, sourmash, device, tmp_path):
+    libraries = []
+    for ksize in (21, 31, 51):
+        library = sigsim.read([sketches / "*.sig", sketches / "*.zip"], ksize=ksize, device=device)
+        if stored:
+            library.write(tmp_path / f"{ksize}.sigs")
+            library = sigsim.read(tmp_path / f"{ksize}.sigs", device=device)
+        libraries.append(library.persist())
+    ids = [id for library in libraries for id in columns(library)["id"]]
+    assert sorted(ids) == sorted(pd.read_csv(sketches / "manifest.csv")["id"])
+    for metric in ("jaccard", "containment", "ruzicka"):
+        hits = pd.concat([library.neighbors(k=20, metric=metric) for library in libraries])
+        expected = pd.read_csv(sketches / "expected" / f"{metric}.csv")
+        both = expected.merge(hits, "left", ["query_id", "target_id"])
+        np.testing.assert_allclose(both["score_y"], both["score_x"], rtol=0, atol=1e-12)
 
 
 @pytest.mark.parametrize("name", ["lipo_morgan2_1024.fps", "chebi_rdmaccs.fps"])

@@ -3,6 +3,9 @@
 from functools import partial
 from typing import IO
 
+import pyarrow.compute as pc
+
+from sigsim.errors import shortened
 from sigsim.inputs.files import File
 from sigsim.inputs.molecules import PARTITION_MOLECULES
 from sigsim.inputs.options import MOST_PARTITION_ROWS, Options
@@ -28,7 +31,16 @@ class _Delimited(Tabular):
 
     def split(self, data: bytes) -> Grid:
         grid = self._dialect.split(data)
-        return grid.without_comments() if self._comments else grid
+        return grid.without_comments(of_any_width=self._comments) if self._width > 1 else grid
+
+    def doubt(self, grid: Grid) -> str | None:
+        """Most programs write TSV without quoting, so a stray pair of quotes swallows rows."""
+        if self._dialect.separator != "\t":
+            return None
+        cells = grid.rows.flatten()
+        cells = cells.filter(pc.match_substring(cells, "\n"))
+        rows = cells.filter(pc.greater_equal(pc.count_substring(cells, "\t"), self._width - 1))
+        return f"the quoted cell {shortened(rows[0].as_py())} seems to hold rows" if rows else None
 
 
 def read_delimited(file: File, options: Options) -> Contents:

@@ -49,6 +49,7 @@ def library_contents(folder: File, manifest: Manifest, options: Options) -> Cont
         declared_packed=manifest.declared_packed,
         normalized=manifest.normalized,
         positions=manifest.positions,
+        sources=frozenset(source.rows_digest for source in manifest.sources),
     )
 
 

@@ -74,8 +74,8 @@ def _sheet(options: Options, text: Text) -> Sheet:
     return Sheet(text.file.name, Header(names, 0), slabs, None, [])
 
 
-def _records(data: bytes) -> Iterator[tuple[int, Record, bool]]:
-    """Each with its first line, from 0, and whether it is whole."""
+def _records(data: bytes) -> Iterator[tuple[int, Record, str | None]]:
+    """Each with its first line, from 0, and its fault if it has one."""
     *closed, last = RECORD_END.split(data.decode().replace("\r\n", "\n"))
     line = 0
     for number, text in enumerate([*closed, last]):
@@ -87,14 +87,17 @@ def _records(data: bytes) -> Iterator[tuple[int, Record, bool]]:
                 value = value.rstrip("\n")
                 record[tag] = f"{record[tag]}\n{value}" if tag in record else value
             # A .mol file has no closing line, and no data that could be cut off.
-            yield line, record, number < len(closed) or bool(end and not text[cut:].strip())
+            whole = number < len(closed) or bool(end and not text[cut:].strip())
+            fault = None if whole else f"the file is cut off: the record does not end in {END}"
+            if BLOCK_END.search(text, cut):
+                fault = f"it holds two molecules, with no {END} between them"
+            yield line, record, fault
         line += text.count("\n") + 1
 
 
 def _load(chunk: Chunk, tags: Sequence[str]) -> Cells:
     records = list(_records(chunk.read()))
     flat = pa.array([record.get(tag, "") for _, record, _ in records for tag in tags], pa.string())
-    reason = f"the file is cut off: the record does not end in {END}"
-    faults = [BadRowError(row, reason) for row, (*_, whole) in enumerate(records) if not whole]
+    faults = [BadRowError(row, fault) for row, (*_, fault) in enumerate(records) if fault]
     lines = np.array([line for line, *_ in records], np.int32)
     return Cells(flat, len(tags), chunk.origin(lines), faults)

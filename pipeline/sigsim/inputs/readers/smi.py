@@ -23,23 +23,32 @@ FIRST_FIELD = re.compile(r"(\S*(?: \|[^|]*\|(?!\S))?)\s*(.*)", re.DOTALL)  # wit
 
 
 class _Smiles(Tabular):
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, named: bool) -> None:
         super().__init__(width, None)
+        self._fields = partial(_named_fields if named else _fields, width=width)
 
     def split(self, data: bytes) -> Grid:
         lines, numbers = filled_lines(data)
         return Grid.of(
-            (number, (cells := _fields(line, self._width)) + [""] * (self._width - len(cells)))
+            (number, (cells := self._fields(line)) + [""] * (self._width - len(cells)))
             for number, line in zip(numbers.tolist(), lines.to_pylist(), strict=True)
             if not line.startswith("#")
         )
 
 
-def _fields(line: str, most: int) -> list[str]:
-    """Parted by tabs if there are any. The last keeps all that is left, such as a long name."""
-    head, *others = [cell.strip() for cell in line.rstrip().split("\t", most - 1)]
-    first, rest = FIRST_FIELD.findall(head)[0]
-    return [first, *rest.split(None, max(0, most - 2 - len(others))), *others]
+def _fields(line: str, width: int) -> list[str]:
+    """The SMILES ends at any space, and the id only at a tab."""
+    head, *others = [cell.strip() for cell in line.rstrip().split("\t", width - 1)]
+    smiles, name = FIRST_FIELD.findall(head)[0]
+    return [smiles, name, *others] if name else [smiles, *others]
+
+
+def _named_fields(line: str, width: int) -> list[str]:
+    """Under a header. Of only two fields, the second may have spaces."""
+    if "\t" in line.strip(" "):
+        return [cell.strip() for cell in line.split("\t")]
+    first, rest = FIRST_FIELD.findall(line.strip())[0]
+    return [first, rest] if width == 2 else [first, *rest.split()]
 
 
 def read_smi(file: File, options: Options) -> Contents:
@@ -60,14 +69,14 @@ def _sheet(options: Options, text: Text) -> Sheet:
         raise NoRowsError(f"{text.file.name} holds no molecules")
     first_line, first = filled[0]
     names = [cell.strip() for cell in first.strip().split("\t" if "\t" in first.strip() else None)]
-    if any(SMILES_NAME.fullmatch(name) or name == options.smiles for name in names):
+    if named := any(SMILES_NAME.fullmatch(name) or name == options.smiles for name in names):
         first_line += 1
     else:
-        width = max(2, *(line.rstrip().count("\t") + 1 for _, line in filled))
-        has_ids = any(len(_fields(line, 2)) > 1 for _, line in filled)
+        fields = max(len(_fields(line, line.count("\t") + 2)) for _, line in filled)
+        width, has_ids = max(2, fields), fields > 1
         names = ["smiles", DEFAULT_ID * has_ids, *(f"field_{n}" for n in range(3, width + 1))]
     start += len("".join(lines[:first_line]).encode())
     names += [""] * (len(names) < 2)  # so that a name further down is not lost
     step = chunk_bytes(options, mean_line_bytes(text, start), CHUNK_BYTES, PARTITION_MOLECULES)
-    slabs, _ = surveyed_slabs(text, start, first_line + 1, step, _Smiles(len(names)))
+    slabs, _ = surveyed_slabs(text, start, first_line + 1, step, _Smiles(len(names), named))
     return Sheet(text.file.name, Header(tuple(names), 0), slabs, "\t", [])

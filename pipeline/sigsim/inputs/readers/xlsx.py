@@ -22,7 +22,8 @@ from sigsim.inputs.text.sheet import Sheet, Slab, cells_of, profile_of
 from sigsim.table.space import loose
 
 UNIT = "sheet row"
-DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, IndexError, TypeError, SyntaxError)
+# openpyxl has no errors of its own for a file that it cannot follow.
+DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, SyntaxError)
 
 
 def read_xlsx(file: File, options: Options) -> Contents:
@@ -35,7 +36,7 @@ def xlsx_sheet(file: File, options: Options) -> Sheet:
             rows = _rows(handle, file.name, options.sheet)
         except InputError:
             raise
-        except (*DAMAGE, ValueError) as error:
+        except (*DAMAGE, ValueError, AttributeError) as error:
             fault = "is cut off, damaged, protected by a password or not an .xlsx workbook"
             raise InputError(f"{file.name} {fault} ({error})") from None
     header = find_header(rows[:HEAD_ROWS], options.header, file.name, UNIT)

@@ -16,7 +16,8 @@ class Cell(IntFlag):
     COMMA = auto()  # 1,5
     POINT_OR_THOUSANDS = auto()  # 1.500
     COMMA_OR_THOUSANDS = auto()  # 1,500
-    EXPONENT = auto()  # 1e3, with neither mark
+    EXPONENT = auto()  # 1e+03, with neither mark
+    EXPONENT_OR_CODE = auto()  # 12E4
     INFINITE = auto()
     PADDED = auto()  # 007
     HUGE = auto()  # too many digits for int64
@@ -29,7 +30,8 @@ class Cell(IntFlag):
 ABSENT = Cell.EMPTY | Cell.MISSING
 CODE = Cell.PADDED | Cell.HUGE  # digits that a number would not give back
 FRACTIONS = {".": Cell.POINT | Cell.POINT_OR_THOUSANDS, ",": Cell.COMMA | Cell.COMMA_OR_THOUSANDS}
-NUMBER = Cell.WHOLE | Cell.EXPONENT | Cell.INFINITE | FRACTIONS["."] | FRACTIONS[","]
+FLOAT = Cell.EXPONENT | Cell.EXPONENT_OR_CODE | Cell.INFINITE  # under either mark
+NUMBER = Cell.WHOLE | FLOAT | FRACTIONS["."] | FRACTIONS[","]
 
 _POWER = r"([eE][+-]?[0-9]+)"
 # The first that fits counts. The commonest come early, as each is tried only on what is left.
@@ -39,6 +41,7 @@ PATTERNS = {
     Cell.POINT: rf"[+-]?([0-9]+\.[0-9]*|\.[0-9]+){_POWER}?",
     Cell.COMMA_OR_THOUSANDS: r"[+-]?[1-9][0-9]{0,2},[0-9]{3}",
     Cell.COMMA: rf"[+-]?[0-9]*,[0-9]+{_POWER}?",
+    Cell.EXPONENT_OR_CODE: r"[0-9]+[eE][0-9]+",
     Cell.EXPONENT: rf"[+-]?[0-9]+{_POWER}",
     Cell.PADDED: r"[+-]?[0-9]{1,18}",
     Cell.HUGE: r"[+-]?[0-9]+",
@@ -126,8 +129,9 @@ def metadata_type(present: Cell, decimal: str) -> pa.DataType:
         return pa.int64()
     if values == Cell.BOOLEAN:
         return pa.bool_()
-    numbers = Cell.WHOLE | Cell.EXPONENT | Cell.INFINITE | FRACTIONS[decimal]
-    return pa.large_string() if values & ~numbers else pa.float64()
+    numbers = values & ~(Cell.WHOLE | FLOAT | FRACTIONS[decimal]) == 0
+    surely = values & ~(Cell.WHOLE | Cell.EXPONENT_OR_CODE)
+    return pa.float64() if numbers and surely else pa.large_string()
 
 
 def metadata_column(cells: pa.Array, kind: pa.DataType, stated_decimal: str | None) -> pa.Array:

@@ -47,7 +47,7 @@ def sheet_contents(sheet: Sheet, options: Options) -> Contents:
         return molecule_sheet(sheet, place, from_smiles, roles.id_column(sheet, options), options)
     id = roles.id_column(sheet, options)
     if sheet.header.biom and not options.signature:
-        places = [p for p in np.flatnonzero(roles.numeric_columns(sheet)).tolist() if p != id]
+        places = [p for p in np.flatnonzero(sheet.profile.numbers).tolist() if p != id]
     elif not sheet.rows and not options.signature and id is None:
         raise NoRowsError(f"{sheet.name} has a header, but no rows")
     else:
@@ -68,7 +68,7 @@ def sheet_contents(sheet: Sheet, options: Options) -> Contents:
     sheet.warn_of_totals(id, "signature")
     space = FeatureSpace(width, features if sheet.header.named else None)
     notes = sheet.header.notes + ("decimal commas",) * (numbers.decimal == ",")
-    id_name, schema = None if id is None else labels[id], schema_of(fields)
+    id_name, schema = _name_at(id, fields), _schema_of(fields)
     return Contents(
         sheet.name, space, numbers.dtype, Form.DENSE, schema, id_name, pieces, notes=notes
     )
@@ -83,12 +83,16 @@ def molecule_sheet(
     fields = sheet.fields(kept, [id, place], options, ".")
     load = partial(_load_molecules, fields, options.decimal, place, parse, made)
     pieces = [Piece(partial(load, slab.load), slab.origin, slab.rows) for slab in sheet.slabs]
-    id_name = None if id is None else labels[id]
-    contents = molecule_contents(sheet.name, made, schema_of(fields), id_name, pieces)
+    id_name = _name_at(id, fields)
+    contents = molecule_contents(sheet.name, made, _schema_of(fields), id_name, pieces)
     return contents._replace(notes=sheet.header.notes)
 
 
-def schema_of(fields: Sequence[Field]) -> pa.Schema:
+def _name_at(place: int | None, fields: Sequence[Field]) -> str | None:
+    return next((field.name for field in fields if field.place == place), None)
+
+
+def _schema_of(fields: Sequence[Field]) -> pa.Schema:
     return pa.schema([(field.name, field.type) for field in fields])
 
 

@@ -35,8 +35,10 @@ class Grid(NamedTuple):
     def take(self, rows: np.ndarray) -> Grid:
         return Grid(self.rows.take(rows), self.lines[rows])
 
-    def without_comments(self) -> Grid:
+    def without_comments(self, *, of_any_width: bool) -> Grid:
         comments = np.asarray(pc.starts_with(pc.list_element(self.rows, 0), "#"))
+        if not of_any_width:
+            comments = comments & (np.asarray(self.rows.value_lengths()) == 1)
         return self.take(np.flatnonzero(~comments)) if comments.any() else self
 
     def rectangle(self, width: int) -> tuple[pa.Array, list[BadRowError]]:

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from sigsim.errors import InputError
 from sigsim.inputs import limits
+from sigsim.inputs.molecules import SMILES_NAME
 from sigsim.inputs.pieces import DEFAULT_ID
 from sigsim.inputs.text.cells import ABSENT, CODE, NUMBER, kinds_of, tidied
 from sigsim.inputs.text.grid import Dialect, is_filled
@@ -22,10 +23,13 @@ SEPARATORS = "\t;,|"  # where two fit equally, the earlier is less likely to be 
 ID_NAME = re.compile(r"#?(sample|feature|otu|asv)?[ _.-]?id|sample_name", re.IGNORECASE)
 # Columns that hold numbers, yet are seldom features.
 LABEL_NAME = re.compile(
-    r"(.*[ _.-])?(id|no|nr|num|number|index|code)\.?|cid|key|row|name|unnamed: \d+"
-    r"|site|plot|sample|station|subject|year|label|class|target|group|batch|total|sum",
+    r"(.*[ _.-]|site|plot|sample)?(id|no|nr|num|number|index|code)\.?|(?-i:.+ID|.*[a-z]Id)"
+    r"|#|cid|key|row|name|unnamed: \d+|label|class|target|group|batch|total|sum"
+    r"|site|plot|sample|station|subject|relev[eé]|quadrat|transect|replicate"
+    r"|year|month|day|date|lat|latitude|lon|long|longitude",
     re.IGNORECASE,
 )
+QIIME_ID = re.compile(r"#Sample ?ID", re.IGNORECASE)
 BIOM_TITLE = "# constructed from biom file"
 BIOM_ID = re.compile(r"#OTU ?ID", re.IGNORECASE)
 
@@ -82,7 +86,7 @@ def find_header(rows: Sequence[Row], stated: bool | None, name: str, unit: str) 
         raise InputError(f"{name} is empty")
     cells = [[cell.strip() for cell in row] for _, row in rows]
     width = _usual([_extent(row) for row in cells[-(len(cells) + 1) // 2 :]])
-    first = next(n for n in range(len(cells)) if not _is_title(cells, n, width))
+    first = next(n for n in range(len(cells)) if not _is_title(cells, n, width, stated))
     names, data, line = cells[first], cells[first + 1 :], rows[first][0] + 1
     notes = (f"the table begins on {unit} {line}",) if first else ()
     if stated is False:
@@ -97,7 +101,7 @@ def find_header(rows: Sequence[Row], stated: bool | None, name: str, unit: str) 
     types = next((row for row in directives if row[0].lower() == "#q2:types"), [])
     text = {each for each, kind in zip(names, types, strict=False) if kind.lower() == "categorical"}
     biom = cells[0][0].lower() == BIOM_TITLE or any(map(BIOM_ID.fullmatch, names))
-    comments = not biom and (bool(directives) or (names[0][:1] == "#" and _is_id(names[0])))
+    comments = not biom and (bool(directives) or bool(QIIME_ID.fullmatch(names[0])))
     if len(names) > 1 and not _is_id(names[0]):
         names = [names[0].removeprefix("# "), *names[1:]]  # as numpy.savetxt writes a header
     names, row_names = _with_row_names(names, data, width)
@@ -118,10 +122,12 @@ def _count_numbers(row: Sequence[str]) -> int:
     return int(np.count_nonzero(kinds & int(NUMBER | CODE)))
 
 
-def _is_title(rows: Sequence[Sequence[str]], number: int, width: int) -> bool:
+def _is_title(rows: Sequence[Sequence[str]], number: int, width: int, headed: bool | None) -> bool:
     row, below = rows[number], rows[number + 1 : number + 2]
     if not below or (_is_id(row[0]) and len(row) >= width):
         return False
+    if headed is False:  # a row of full width is then data, however empty
+        return len(row) == 1 < width or row[0].startswith("# ")
     filled, next_filled = (sum(map(bool, each)) for each in (row, below[0]))
     margin = min(next(n for n, cell in enumerate(each) if cell) for each in rows[number:][:9])
     if row[0].startswith("#") and (len(row) != len(below[0]) or not _count_numbers(below[0])):
@@ -133,7 +139,8 @@ def _is_title(rows: Sequence[Sequence[str]], number: int, width: int) -> bool:
     # Details above a table of numbers, or group names: the real header is the last without any.
     further = rows[number + 2 : number + 3]
     has_gaps = len(row) < width or not all(row[margin + 1 : width])
-    if has_gaps and filled < next_filled and further:
+    familiar = any(LABEL_NAME.fullmatch(name) or SMILES_NAME.fullmatch(name) for name in row)
+    if has_gaps and filled < next_filled and further and not familiar:
         return not _count_numbers(below[0]) and _count_numbers(further[0]) > 0
     return False
 

@@ -1,6 +1,7 @@
 """Decide which columns of a sheet hold the id and the signature, or say why that is unclear."""
 
 import re
+import warnings
 from collections import Counter
 from collections.abc import Sequence
 
@@ -9,12 +10,15 @@ import numpy as np
 from sigsim.errors import InputError, listed
 from sigsim.inputs.columns import default_ids
 from sigsim.inputs.options import Options
-from sigsim.inputs.text.cells import CODE
+from sigsim.inputs.text.cells import CODE, Cell
 from sigsim.inputs.text.header import ID_NAME, LABEL_NAME
 from sigsim.inputs.text.sheet import Sheet
 from sigsim.table.space import loose
 
 LEAST_SERIES = 3  # columns such as f1, f2, f3, or rows numbered 1, 2, 3
+# Columns that describe the features of a transposed table.
+LINEAGE_NAME = re.compile(r"taxon(omy)?|(consensus ?)?lineage", re.IGNORECASE)
+ANNOTATION_NAME = re.compile(f"{LABEL_NAME.pattern}|confidence|start|end|length", re.IGNORECASE)
 
 
 def id_column(sheet: Sheet, options: Options) -> int | None:
@@ -67,7 +71,32 @@ def signature_columns(
     return numbers, id
 
 
-def _doubt(sheet: Sheet, places: Sequence[int], has_text: bool, id: int | None) -> str | None:
+def transposed_columns(sheet: Sheet, options: Options) -> tuple[int | None, list[int]]:
+    """The column that names the features, and those that are signatures."""
+    labels, header, has_numbers = sheet.labels(), sheet.header, sheet.profile.numbers > 0
+    names = id_column(sheet, options)
+    guessed = names in (None, header.row_names) and options.id is None
+    if names is None and (header.named or not numeric_columns(sheet)[0]):
+        names = min(labels)
+    others = [place for place in labels if place not in (names, header.row_names)]
+    numbers = [place for place in others if has_numbers[place]]
+    texts = [p for p in others if not has_numbers[p] and not LINEAGE_NAME.fullmatch(labels[p])]
+    if guessed and texts and names is not None and not sheet.profile.texts[names]:
+        choices = listed(labels[place] for place in (names, *texts))
+        raise InputError(f"{sheet.name}: which of {choices} names the features? Set id to that")
+    if options.signature:
+        return names, sheet.find(options.signature)
+    odd = [labels[p] for p in numbers if ANNOTATION_NAME.fullmatch(labels[p]) and not header.biom]
+    if odd or not numbers:
+        doubt = f"{listed(odd, 3)} may not be one" if odd else "none holds numbers"
+        raise _unclear(sheet, numbers, texts, doubt)
+    if texts:
+        left_out = listed(labels[place] for place in texts)
+        warnings.warn(f"{sheet.name}: left out {left_out}, with no numbers", stacklevel=1)
+    return names, numbers
+
+
+def _doubt(sheet: Sheet, places: list[int], has_text: bool, id: int | None) -> str | None:
     """Why these columns of numbers may not all be features."""
     header, labels = sheet.header, sheet.labels()
     if not places:
@@ -75,7 +104,11 @@ def _doubt(sheet: Sheet, places: Sequence[int], has_text: bool, id: int | None) 
     if unnamed := [labels[place] for place in places if not header.names[place]]:
         return f"{unnamed[0]} has no name"
     names = [labels[place] for place in places] if header.named else []
-    if odd := [name for name in names if LABEL_NAME.fullmatch(name)]:
+    flags = [
+        labels[place] for place in np.array(places)[sheet.profile.kinds[places] == Cell.BOOLEAN]
+    ]
+    odd = [name for name in names if LABEL_NAME.fullmatch(name)]
+    if odd := odd or flags * (len(flags) < len(places)):
         return f"{listed(odd, 3)} may not be a feature"
     stems = [re.sub(r"[0-9]+$", "0", name) for name in names]
     stem, count = Counter(stems).most_common(1)[0] if stems else ("", 0)

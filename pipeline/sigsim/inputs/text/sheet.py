@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from sigsim.inputs.columns import with_ranges
 from sigsim.inputs.options import Options
 from sigsim.inputs.text.cells import (
     ABSENT,
+    FLOAT,
     FRACTIONS,
     NUMBER,
     Cell,
@@ -104,7 +106,7 @@ class Numbers(NamedTuple):
         """A cell that is no number gives 0, and a fault for its row if it is the first there."""
         good, faults = Cell.WHOLE | Cell.PADDED | Cell.BOOLEAN, []
         if self.dtype.kind == "f":
-            good |= Cell.EXPONENT | Cell.INFINITE | FRACTIONS[self.decimal]
+            good |= FLOAT | FRACTIONS[self.decimal]
         if not len(text):
             return np.empty((0, len(self.places)), self.dtype), []
         if present & ~good:
@@ -188,17 +190,22 @@ class Sheet(NamedTuple):
     ) -> list[Field]:
         """The metadata. `decimal` is the signatures' mark; ids are among those `as_text`."""
         labels, kinds, text = self.labels(), self.profile.kinds, set(as_text)
-        declared = set(self.header.declared_text)
-        if options.library:
-            declared |= {f.name for f in options.library.schema if f.type == pa.large_string()}
+        known = options.known_columns or (options.library.schema if options.library else ())
+        spelled = Counter(map(loose, labels.values()))
+        models = {loose(each.name): each for each in known if spelled[loose(each.name)] == 1}
         fields = []
         for place in places:
             present, mark = Cell(int(kinds[place])), options.decimal or decimal
             if self.separator == ";" and mark == "." and not options.decimal:
                 mark = _own_decimal(present)
-            is_text = place in text or labels[place] in declared
-            kind = pa.large_string() if is_text else metadata_type(present, mark)
-            fields.append(Field(labels[place], place, kind))
+            model, kind = models.get(loose(labels[place])), metadata_type(present, mark)
+            if place in text or labels[place] in self.header.declared_text:
+                kind = pa.large_string()
+            elif model is not None and model.type == pa.large_string():
+                kind = model.type
+            elif model is not None and model.type != pa.null() and not present & ~ABSENT:
+                kind = pa.null()  # NA alone is text, unless the column is known to hold numbers
+            fields.append(Field(labels[place] if model is None else model.name, place, kind))
         return fields
 
     def _decimal(self, present: Cell, stated: str | None) -> str:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
-from sigsim.errors import InputError, listed
+from sigsim.errors import InputError
 from sigsim.inputs.labelled import labelled_contents
 from sigsim.inputs.limits import require_width
 from sigsim.inputs.options import Options
@@ -30,17 +30,11 @@ def transposed_contents(sheet: Sheet, options: Options) -> Contents:
     """`id` and `signature` name the file's own columns: the features' names, and the values."""
     from scipy.sparse import vstack
 
-    labels, numeric = sheet.labels(), roles.numeric_columns(sheet)
+    labels = sheet.labels()
     require_width(sheet.rows, sheet.name)
     if not sheet.rows:
         raise InputError(f"{sheet.name} has no rows, so transposed it has no features")
-    names = roles.id_column(sheet, options)
-    if names is None and (sheet.header.named or not numeric[0]):
-        names = min(labels)
-    others = [place for place in labels if place not in (names, sheet.header.row_names)]
-    places = sheet.find(options.signature) or [place for place in others if numeric[place]]
-    if not places:
-        raise InputError(f"{sheet.name} has no column of numbers; it has {listed(labels.values())}")
+    names, places = roles.transposed_columns(sheet, options)
     sheet.warn_of_totals(names, "feature")
     numbers = sheet.numbers(places, options)
     tasks = [
@@ -57,8 +51,6 @@ def transposed_contents(sheet: Sheet, options: Options) -> Contents:
     matrix = vstack([part.matrix for part in parts]).T.tocsr()
     features = None if names is None else [name for part in parts for name in part.features]
     notes = ["a row for each of its columns", *sheet.header.notes]
-    if unused := [labels[place] for place in sorted(set(others).difference(places))]:
-        notes.append(f"without {listed(unused, 3)}")
     contents = labelled_contents(sheet.name, matrix, ids, features, {}, options, faults)
     return contents._replace(notes=(*notes, *["decimal commas"] * (numbers.decimal == ",")))
 

@@ -1,0 +1,151 @@
+"""Compression, folders and URLs, for every format."""
+
+import bz2
+import gzip
+import io
+import lzma
+import threading
+import zipfile
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import fsspec
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+import sigsim
+from reference import columns, matrix
+from sigsim.inputs import compression
+
+ROWS = [[1, 0, 1], [0, 1, 1]]
+
+
+def saved(save):
+    save(stream := io.BytesIO())
+    return stream.getvalue()
+
+
+def zipped(contents):
+    def save(stream):
+        with zipfile.ZipFile(stream, "w") as archive:
+            archive.writestr("a", contents)
+            archive.writestr("__MACOSX/._a", "")
+
+    return saved(save)
+
+
+FRAME = pd.DataFrame(ROWS, columns=list("abc"))
+FILES = {
+    "a.csv": b"a,b,c\n1,0,1\n0,1,1\n",
+    "a.fps": b"#num_bits=3\n05\tx\n06\ty\n",
+    "a.fpc": b"#num_bits=3\n0,2\tx\n1,2\ty\n",
+    "a.npy": saved(lambda stream: np.save(stream, ROWS)),
+    "a.parquet": saved(pd.DataFrame({"fp": ROWS}).to_parquet),
+    "a.xlsx": saved(partial(FRAME.to_excel, index=False)),
+}
+PACKERS = {
+    ".gz": gzip.compress,
+    ".bz2": bz2.compress,
+    ".xz": lzma.compress,
+    ".zst": lambda contents: pa.compress(contents, "zstd", asbytes=True),
+    ".zip": zipped,
+}
+
+
+@pytest.mark.parametrize("suffix", PACKERS)
+def test_any_format_may_be_compressed(suffix, read, device):
+    for name, contents in FILES.items():
+        packed = PACKERS[suffix](contents)
+        assert matrix(read(packed, (name + suffix).upper(), device=device)) == ROWS
+        with pytest.raises(sigsim.InputError, match=rf"{name}{suffix}.*cut off or damaged"):
+            read(packed[:-9], name + suffix).persist()
+
+
+def test_a_compressed_file_is_inflated_once_for_all_its_pieces(read, monkeypatch):
+    opened = []
+
+    def counting(raw):
+        opened.append(raw)
+        return gzip.open(raw)
+
+    monkeypatch.setitem(compression.OPENERS, "gzip", counting)
+    text = "id,a\n" + "".join(f"row{n:020},{n}\n" for n in range(100_000))
+    table = read(gzip.compress(text.encode(), 1), "a.csv.gz", partition_rows=10_000)
+    assert np.ravel(matrix(table)).tolist() == list(range(100_000))
+    assert (table.npartitions > 9, len(opened)) == (True, 1)
+
+
+def test_urls(tmp_path, device):
+    for name, contents in FILES.items():
+        fsspec.filesystem("memory").pipe(f"{tmp_path}/{name}.gz", gzip.compress(contents))
+        assert matrix(sigsim.read(f"memory://{tmp_path}/{name}*", device=device)) == ROWS
+    sigsim.from_array(ROWS).write(tmp_path / "a.sigs")
+    with zipfile.ZipFile(tmp_path / "all.zip", "w") as archive:
+        archive.writestr("b.csv", FILES["a.csv"])
+        for path in (tmp_path / "a.sigs").iterdir():
+            archive.write(path, f"a.sigs/{path.name}")
+    options = {"storage_options": {"fo": str(tmp_path / "all.zip")}, "device": device}
+    for name in ("b.csv", "a.sigs"):
+        assert matrix(sigsim.read(f"zip://{name}", **options)) == ROWS
+
+
+def test_a_web_server_that_sends_only_whole_files(tmp_path):
+    pytest.importorskip("aiohttp", reason="fsspec needs aiohttp for the web")
+    for name, contents in FILES.items():
+        (tmp_path / name).write_bytes(contents)
+    sigsim.from_array(ROWS).write(tmp_path / "a.sigs")
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        site = f"http://127.0.0.1:{server.server_port}"
+        try:
+            for name in [*FILES, "a.sigs", "a.csv?key=secret"]:
+                table = sigsim.read(f"{site}/{name}")
+                assert matrix(table) == ROWS
+            table.write(tmp_path / "b.sigs")
+            with pytest.raises(FileNotFoundError):
+                sigsim.read(f"{site}/none.csv")
+        finally:
+            server.shutdown()
+    assert "secret" not in (tmp_path / "b.sigs" / "_manifest.json").read_text()
+
+
+def test_the_files_of_a_folder_are_aligned_by_name(tmp_path, device):
+    (tmp_path / "run2.csv").write_text("id,b,a\nx,1,2\n")
+    (tmp_path / "run10.tsv.gz").write_bytes(gzip.compress(b"id\tc\ta\ny\t3\t4\n"))
+    (tmp_path / "notes.txt").write_text("not a table")
+    with pytest.warns(UserWarning, match="has 2 of the files' 3 features"):
+        table = sigsim.read(tmp_path, device=device)
+    assert (table.features, matrix(table)) == (["b", "a", "c"], [[1, 2, 0], [0, 4, 3]])
+    assert columns(table) == {"id": ["x", "y"]}
+    (tmp_path / "run11.csv").write_text("id,q\nz,1\n")
+    with pytest.raises(sigsim.InputError, match=r"run11.csv.*they share no feature"):
+        sigsim.read(tmp_path)
+
+
+def test_files_agree_on_a_columns_name_and_type(tmp_path):
+    (tmp_path / "1.csv").write_text("id,lot,a\nx,1.50,1\n")
+    (tmp_path / "2.csv").write_text("ID,Lot,a\ny,12b,2\n")
+    assert columns(sigsim.read(tmp_path, signature="a")) == {
+        "id": ["x", "y"],
+        "lot": ["1.50", "12b"],
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("a.csv", {"ksize": 31}, "takes no ksize"),
+        ("a.csv", {"kind": "packed"}, "cannot hold packed bits"),
+        ("a.npy", {"transpose": True}, "takes no transpose"),
+        ("a.fps", {"smiles": "s"}, "has no named columns"),
+        ("a.csv", {"on_error": "ignore"}, "on_error must be one of"),
+        ("a.csv", {"encoding": "rot13"}, "encoding must be"),
+        ("a.csv", {"decimal": ";"}, "decimal must be"),
+    ],
+)
+def test_an_option_that_cannot_apply_is_refused(name, options, message, read):
+    with pytest.raises(sigsim.InputError, match=message):
+        read(FILES[name], name, **options)
