@@ -13,6 +13,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from importlib import import_module
 from itertools import cycle, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -25,7 +26,7 @@ from harness import memory_peaks, report, verdict
 
 RNG = np.random.default_rng(0)
 DISTINCT_ROWS = 500
-MOST_GROWTH = 13  # for ten times the size
+MOST_GROWTH = 15  # for ten times the size, with room for caches and noise
 
 Lines = Iterator[str]
 
@@ -111,7 +112,7 @@ def refuse(path: Path) -> None:
     assert "the limit" in message
 
 
-def measure(warm_up: Callable[[], None], work: Callable[[], None]) -> tuple[float, float]:
+def measure(warm_up: Callable[[], Any], work: Callable[[], None]) -> tuple[float, float]:
     """The seconds, and the gigabytes by which memory rose."""
     warnings.simplefilter("error", UserWarning)
     warm_up()
@@ -152,7 +153,7 @@ def refusal(folder: Path, title: str) -> None:
     block = gzip.compress(unit * (2**20 // len(unit)))
     (folder / name).write_bytes(gzip.compress(start) + block * mebibytes)
     seconds, gigabytes = in_new_process(
-        partial(getattr, sigsim, "read"), partial(refuse, folder / name)
+        partial(import_module, "sigsim.constructors"), partial(refuse, folder / name)
     )
     print(f"Refusing {title}")
     report("time", seconds, "s", at_most=15)

@@ -27,6 +27,7 @@ from sigsim.table.sources import task
 SAMPLE_BYTES = 1 << 20
 FEWEST_HEAD_LINES, HEAD_LINES = 6, 200
 MOST_BLANK_LINES = 1 << 21  # Excel may write a million
+FIRST_WAVE, WAVE_GROWTH = 16, 4  # in chunks
 BLANK = b" \t\r\n\f\v"
 
 
@@ -128,14 +129,9 @@ def survey(
     text: Text, start: int, first_line: int, step: int, records: Records
 ) -> list[tuple[Chunk, Any]]:
     """The chunks from `start` on, with the findings of `records.examine`; at least one."""
-    with text.open() as stream:
-        size = stream.seek(0, io.SEEK_END)
-    begins = range(start, max(size, start + 1), step)
-    cuts = [partial(_cut, text, records, b, min(b + step, size), b == start) for b in begins]
-    guesses = compute([task("survey", cut) for cut in cuts], gpu=False) if cuts[1:] else [cuts[0]()]
     chunks, rows = list[tuple[Chunk, Any]](), 0
-    for begin, cut in zip(begins, guesses, strict=True):
-        if chunks and start >= (limit := min(begin + step, size)):
+    for limit, cut in _guesses(text, start, step, records):
+        if chunks and start >= limit:
             continue
         if cut.start != start:
             cut = _cut(text, records, start, limit, True)
@@ -145,6 +141,21 @@ def survey(
         chunks.append((chunk, cut.findings))
         start, first_line, rows = cut.stop, first_line + cut.lines, rows + cut.rows
     return chunks
+
+
+def _guesses(text: Text, start: int, step: int, records: Records) -> Iterator[tuple[int, _Cut]]:
+    """With the limit of each. In ever larger waves, so that an early fault is soon found."""
+    first, wave, more = start, FIRST_WAVE, True
+    while more:
+        with text.open() as stream:
+            stop = stream.seek(first + wave * step)
+            if not (more := bool(stream.read(1))):
+                stop = stream.seek(0, io.SEEK_END)
+        spans = [(b, min(b + step, stop)) for b in range(first, max(stop, first + 1), step)]
+        cuts = [partial(_cut, text, records, begin, end, begin == start) for begin, end in spans]
+        found = compute([task("survey", c) for c in cuts], gpu=False) if cuts[1:] else [cuts[0]()]
+        yield from zip((limit for _, limit in spans), found, strict=True)
+        first, wave = stop, wave * WAVE_GROWTH
 
 
 def chunk_bytes(options: Options, record_bytes: float, most_bytes: int, most_rows: int) -> int:
