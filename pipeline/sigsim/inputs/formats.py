@@ -108,6 +108,7 @@ def read_files(files: Sequence[File], options: Options, device: Device) -> Table
         read = [(file, FORMATS[file.suffix].read(file, again)) for file, _ in read]
     inputs = [contents for _, contents in read]
     table = assemble(inputs, options, device, partial(read_files, files, device=device))
+    table.source.from_files = True
     if table.molecules or not all(FORMATS[file.suffix].declares_shape for file, _ in read):
         log.info("read %s", _shape(table, inputs))
     chosen = [f"{name}={getattr(options, name)}" for name in SELECTING if getattr(options, name)]

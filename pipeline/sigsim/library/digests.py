@@ -14,7 +14,6 @@ import xxhash
 from sigsim.errors import InputError
 from sigsim.inputs.files import LIBRARY_SUFFIX, File
 from sigsim.inputs.options import row_ranges
-from sigsim.library.storage import bit_words
 from sigsim_kernels.arrays import running_starts
 from sigsim_kernels.blocks import Block, subset
 
@@ -37,13 +36,13 @@ def file_digest(file: File | None, selection: Sequence[str]) -> str | None:
         return None
 
 
-def rows_sum(block: Block, metadata: pa.Table, *, bits: bool) -> int:
+def rows_sum(block: Block, bits: pa.Array | None, metadata: pa.Table) -> int:
     """The sum of the rows' hashes, in the library's own features and columns.
 
     It does not depend on the partitions, nor on zeros, nulls or wider types that come later.
     """
     size = metadata.nbytes + sum(array.nbytes for array in block.arrays)
-    words = bit_words(block).view("<u8") if bits else None
+    words = None if bits is None else _padded_words(bits)
     total = 0
     for start, stop in row_ranges(block.rows, max(1, block.rows * SLAB_BYTES // max(1, size))):
         if words is None:
@@ -63,6 +62,12 @@ def rows_sum(block: Block, metadata: pa.Table, *, bits: bool) -> int:
 
 def rows_digest(sums: Sequence[int], rows: int) -> str:
     return f"{sum(sums) % 2**64:016x}-{rows}"
+
+
+def _padded_words(bits: pa.Array) -> np.ndarray:
+    size = bits.type.byte_width
+    octets = np.frombuffer(bits.buffers()[1], np.uint8).reshape(len(bits), size)
+    return (np.pad(octets, [(0, 0), (0, -size % 8)]) if size % 8 else octets).view("<u8")
 
 
 def _number_words(numbers: np.ndarray) -> np.ndarray:

@@ -58,7 +58,7 @@ class Drafter:
             table = self._stored_metadata(part.metadata[start:stop], source)
             if self.batch is not None:
                 own = _shifted(table, -positions.in_table if positions else 0).drop_columns(BATCH)
-                total += rows_sum(block, own, bits=self.storage.form is Form.BITS)
+                total += rows_sum(block, arrays[0] if self.storage.form is Form.BITS else None, own)
             table = _shifted(table, positions.in_library - positions.in_table if positions else 0)
             for field, array in zip(self.storage.fields, arrays, strict=True):
                 table = table.append_column(field, array)

@@ -78,10 +78,9 @@ class Storage(NamedTuple):
     def _bits(self, block: Block, source: str) -> pa.Array:
         if not isinstance(block, BitBlock) and not np.isin(block.arrays[0], (0, 1)).all():
             raise InputError(f"{source} has values other than 0 and 1, but the library holds bits")
-        octets = np.ascontiguousarray(bit_words(block).view(np.uint8)[:, : self._row_octets])
+        words = (
+            block.words_in_row_order() if isinstance(block, BitBlock) else pack(block.to_dense())
+        )
+        octets = np.ascontiguousarray(words.view(np.uint8)[:, : self._row_octets])
         buffers = [None, pa.py_buffer(octets.ravel())]
         return pa.Array.from_buffers(pa.binary(self._row_octets), block.rows, buffers)
-
-
-def bit_words(block: Block) -> np.ndarray:
-    return block.words_in_row_order() if isinstance(block, BitBlock) else pack(block.to_dense())

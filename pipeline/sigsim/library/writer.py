@@ -23,7 +23,7 @@ from sigsim.library.folder import is_written, locate, writing
 from sigsim.library.manifest import Batch, Manifest, Part, Source, read_manifest
 from sigsim.library.parts import open_part
 from sigsim.runtime.devices import Device
-from sigsim.runtime.engine import compute, compute_to_the_end
+from sigsim.runtime.engine import compute
 from sigsim.table.sources import Needs, task
 from sigsim.table.table import Table
 
@@ -96,7 +96,7 @@ def _draft_new_sources(fit: Fit, given: Sequence[_Given], staging: Path) -> _Add
         tasks += [
             task("write", partial(drafter, positions), partitions[n]) for n in each.partitions
         ]
-    results = iter(compute_to_the_end(tasks, gpu=table.device.gpu))
+    results = iter(compute(tasks, gpu=table.device.gpu, host_bound=True))
     added = _Addition([], [], position)
     known = {source.rows_digest for source in manifest.sources}
     names = {source.name for source in manifest.sources}
@@ -155,7 +155,9 @@ def _redrafted(folder: File, old: Manifest, new: Manifest, staging: Path) -> lis
     names = {name: name for name in old.schema.names}
     drafter = partial(Drafter(staging, new.schema, new.storage, names, None), None)
     partitions = table.source.partitions(Needs(tuple(names), tuned=False))
-    results = compute_to_the_end([task("write", drafter, part) for part in partitions], gpu=False)
+    results = compute(
+        [task("write", drafter, part) for part in partitions], gpu=False, host_bound=True
+    )
     return [part for drafts in results for part in drafts.parts]
 
 
@@ -163,5 +165,5 @@ def _merged(drafts: Sequence[Part], manifest: Manifest, staging: Path) -> list[P
     """No drafts give one empty part, from which other programs can learn the columns."""
     runs, shared = runs_of(drafts) or [[]], (manifest.storage, manifest.stored_schema, staging)
     tasks = [task("merge-parts", partial(merge, run, *shared)) for run in runs if len(run) != 1]
-    merged = iter(compute_to_the_end(tasks, gpu=False))
+    merged = iter(compute(tasks, gpu=False, host_bound=True))
     return [run[0] if len(run) == 1 else next(merged) for run in runs]

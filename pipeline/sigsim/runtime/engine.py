@@ -1,8 +1,8 @@
 """Run tasks on the active Dask client, or else on Dask's local scheduler."""
 
 import sys
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
 import dask
@@ -11,6 +11,9 @@ from dask.system import CPU_COUNT
 
 if TYPE_CHECKING:
     from distributed import Client
+
+MOST_GPU_THREADS = 4
+GPU_BYTES_A_THREAD = 4 << 30  # that are free; several times what a partition needs
 
 
 def active_client() -> "Client | None":
@@ -29,15 +32,32 @@ def worker_count() -> int:
     return max(1, len(client.nthreads())) if client else 1
 
 
-def compute(tasks: Sequence[Delayed], *, gpu: bool) -> tuple[Any, ...]:
-    # One task at a time on a local GPU: that is what bounds its memory.
-    local = gpu and active_client() is None and dask.config.get("scheduler", None) is None
-    return dask.compute(*tasks, scheduler="sync" if local else None)
-
-
-def compute_to_the_end(tasks: Sequence[Delayed], *, gpu: bool) -> tuple[Any, ...]:
-    """For tasks that write files: where one fails, local ones have stopped before this returns."""
-    if gpu or active_client() or dask.config.get("scheduler", None):
-        return compute(tasks, gpu=gpu)
-    with ThreadPoolExecutor(dask.config.get("num_workers", None) or CPU_COUNT) as pool:
+def compute(tasks: Sequence[Delayed], *, gpu: bool, host_bound: bool = False) -> tuple[Any, ...]:
+    """`host_bound` tasks read or write files. Where one fails, local ones have all stopped."""
+    if active_client() or dask.config.get("scheduler", None):
+        return dask.compute(*tasks)
+    if not host_bound:
+        # One task at a time on a local GPU: that is what bounds its memory.
+        return dask.compute(*tasks, scheduler="sync" if gpu else None)
+    threads = dask.config.get("num_workers", None) or CPU_COUNT
+    with _gpu_threads(threads) if gpu else ThreadPoolExecutor(threads) as pool:
         return dask.compute(*tasks, scheduler="threads", pool=pool)
+
+
+def _gpu_threads(most: int) -> ThreadPoolExecutor:
+    """A few, so that one partition is read while another is scored."""
+    import cupy
+
+    # These belong to the calling thread.
+    card, stream = cupy.cuda.Device(), cupy.cuda.get_current_stream()
+    allocator = cupy.cuda.get_allocator()
+
+    class Pool(ThreadPoolExecutor):
+        def submit(self, function: Callable[..., Any], /, *given: Any, **named: Any) -> Future:
+            def run() -> Any:
+                with cupy.cuda.Device(card.id), stream, cupy.cuda.using_allocator(allocator):
+                    return function(*given, **named)
+
+            return super().submit(run)
+
+    return Pool(max(1, min(most, MOST_GPU_THREADS, card.mem_info[0] // GPU_BYTES_A_THREAD)))

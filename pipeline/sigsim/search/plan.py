@@ -16,7 +16,7 @@ from dask.delayed import Delayed
 
 from sigsim.errors import ResultTooLargeError
 from sigsim.inputs.options import row_ranges
-from sigsim.runtime.engine import compute, worker_count
+from sigsim.runtime.engine import worker_count
 from sigsim.search.alignment import accepted_rows, prepare_queries
 from sigsim.search.hits import STREAMED_REMEDY, Columns, Found, Request
 from sigsim.search.options import ScoringOptions
@@ -192,7 +192,7 @@ class Search:
                 with self.request.refusing_too_many():
                     self.queries.keep_ready(window)
                     tasks = [search._task(rows) for rows in batches]
-                    tables = compute(tasks, gpu=self.library.device.gpu)
+                    tables = self.library.source.compute(tasks)
             except ResultTooLargeError:
                 if not splitting or len(window) == 1:
                     raise

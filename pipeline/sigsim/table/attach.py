@@ -19,10 +19,9 @@ import pyarrow.compute as pc
 from dask.delayed import Delayed
 
 from sigsim.errors import InputError, listed
-from sigsim.runtime.engine import compute
 from sigsim.table.metadata import ARROW_ERRORS, find_column, free_name
 from sigsim.table.partition import Partition
-from sigsim.table.sources import Needs, Source, task
+from sigsim.table.sources import Needs, Source, Step, task
 from sigsim.table.space import loose
 from sigsim.table.table import Table
 
@@ -41,13 +40,13 @@ class _Keys(NamedTuple):
     source_rows: np.ndarray | None
 
 
-class _Attached(Source):
+class _Attached(Step):
     def __init__(
         self, parent: Source, key: str, keys: Sequence[_Keys], added: pa.Table, rows: pa.Array
     ) -> None:
         lengths = [len(each.values) for each in keys]
-        super().__init__(parent.count, gpu=parent.gpu, lengths=lengths)
-        self._parent, self._key, self._keys = parent, key, keys
+        super().__init__(parent, lengths)
+        self._key, self._keys = key, keys
         starts = accumulate(lengths, initial=0)
         self._added = [added.take(rows[a : a + n]) for a, n in zip(starts, lengths, strict=False)]
 
@@ -71,9 +70,7 @@ def attach(table: Table, metadata: Metadata, *, by_key: bool) -> Table:
     if by_key and metadata.key and loose(metadata.key) in map(loose, names):
         key = find_column(metadata.key, names, table.name)
     parts = table.source.partitions(Needs((key,), signatures=False))
-    keys = compute(
-        [task("keys", partial(_keys, key), part) for part in parts], gpu=table.device.gpu
-    )
+    keys = table.source.compute([task("keys", partial(_keys, key), part) for part in parts])
     chunks = [chunk for each in keys for chunk in each.values.chunks]
     values = pa.chunked_array(chunks, table.schema.field(key).type)
     if by_key:

@@ -53,6 +53,7 @@ def constant(name: str, value: object) -> Delayed:
 
 class Source:
     resident = False
+    from_files = False
     has_negatives: bool | None = None  # once it is known
 
     def __init__(self, count: int, *, gpu: bool, lengths: Sequence[int] | None = None) -> None:
@@ -61,10 +62,14 @@ class Source:
     def partitions(self, needs: Needs) -> list[Delayed]:
         raise NotImplementedError
 
+    def compute(self, tasks: Sequence[Delayed]) -> tuple[Any, ...]:
+        """For tasks on its partitions."""
+        return compute(tasks, gpu=self.gpu, host_bound=self.from_files)
+
     def lengths(self) -> Sequence[int]:
         if self.known_lengths is None:
             parts = self.partitions(Needs(signatures=False))
-            self.known_lengths = compute([task("count", _rows, p) for p in parts], gpu=self.gpu)
+            self.known_lengths = self.compute([task("count", _rows, part) for part in parts])
         return self.known_lengths
 
     def reduce(
@@ -76,7 +81,7 @@ class Source:
     ) -> Result:
         """Apply `function` to groups of partitions, each in order, and merge the results."""
         shared = constant(f"{name}-request", function)  # sent once
-        return compute([self.reduction(name, shared, merge, needs)], gpu=self.gpu)[0]
+        return self.compute([self.reduction(name, shared, merge, needs)])[0]
 
     def reduction(
         self, name: str, function: Delayed, merge: Callable[..., Any], needs: Needs
@@ -102,7 +107,15 @@ class Source:
         parts = [task("persist", Partition.detached, part) for part in self.partitions(needs)]
         if client := active_client():
             return OnCluster(client, client.compute(parts), gpu=self.gpu)
-        return InProcess(compute(parts, gpu=self.gpu), gpu=self.gpu)
+        return InProcess(self.compute(parts), gpu=self.gpu)
+
+
+class Step(Source):
+    """It changes each partition of another source."""
+
+    def __init__(self, parent: Source, lengths: Sequence[int] | None = None) -> None:
+        super().__init__(parent.count, gpu=parent.gpu, lengths=lengths)
+        self._parent, self.from_files = parent, parent.from_files
 
 
 class InProcess(Source):

@@ -1,4 +1,4 @@
-"""Sources that change each partition of another."""
+"""Filters and other steps on a table's partitions."""
 
 from __future__ import annotations
 
@@ -13,17 +13,17 @@ from dask.delayed import Delayed
 from sigsim.table.group import Group
 from sigsim.table.partition import NEGATIVE, Partition
 from sigsim.table.skips import SkipLog, report
-from sigsim.table.sources import Needs, Source, task
+from sigsim.table.sources import Needs, Source, Step, task
 from sigsim_kernels.encode import negative_rows
 
 if TYPE_CHECKING:
     from sigsim.table.where import Predicate
 
 
-class Filtered(Source):
+class Filtered(Step):
     def __init__(self, parent: Source, predicate: Predicate) -> None:
-        super().__init__(parent.count, gpu=parent.gpu)
-        self._parent, self._predicate = parent, predicate
+        super().__init__(parent)
+        self._predicate = predicate
 
     def partitions(self, needs: Needs) -> list[Delayed]:
         wider = needs._replace(columns=(*needs.columns, *self._predicate.columns))
@@ -31,10 +31,9 @@ class Filtered(Source):
         return [task("where", keep, part) for part in self._parent.partitions(wider)]
 
 
-class Normalized(Source):
+class Normalized(Step):
     def __init__(self, parent: Source) -> None:
-        super().__init__(parent.count, gpu=parent.gpu, lengths=parent.known_lengths)
-        self._parent = parent
+        super().__init__(parent, parent.known_lengths)
 
     def partitions(self, needs: Needs) -> list[Delayed]:
         parts = self._parent.partitions(needs._replace(tuned=False))
@@ -43,10 +42,10 @@ class Normalized(Source):
         return [task("normalize", partial(_normalize, needs.tuned), part) for part in parts]
 
 
-class WithoutNegatives(Source):
+class WithoutNegatives(Step):
     def __init__(self, parent: Source, skips: SkipLog) -> None:
-        super().__init__(parent.count, gpu=parent.gpu)
-        self._parent, self._skips = parent, skips
+        super().__init__(parent)
+        self._skips = skips
 
     @classmethod
     def where_needed(cls, parent: Source, skips: SkipLog) -> Source:

@@ -37,7 +37,8 @@ def collection(*members):
     return stream.getvalue()
 
 
-SIGNATURES = [signature(row) for row in range(9)]
+def first(count):
+    return [signature(row) for row in range(count)]
 
 
 def pair_scores(metric, normalize):
@@ -52,7 +53,7 @@ def pair_scores(metric, normalize):
 @pytest.mark.parametrize("partition_rows", [None, 2])
 @pytest.mark.parametrize("metric", ["ruzicka", "containment"])
 def test_each_pair_is_compared_at_its_larger_scaled(metric, partition_rows, read, device):
-    table = read(saved(*SIGNATURES), "a.sig", device=device, partition_rows=partition_rows)
+    table = read(saved(*first(9)), "a.sig", device=device, partition_rows=partition_rows)
     scores = pair_scores(metric, False)
     np.testing.assert_array_equal(on_host(table.score(table, metric=metric)), scores)
     for library in (table, table.persist()):
@@ -65,18 +66,18 @@ def test_each_pair_is_compared_at_its_larger_scaled(metric, partition_rows, read
 
 
 def test_plain_hashes_are_thinned_to_the_sketch(read, device):
-    table = read(saved(*SIGNATURES), "a.sig", device=device).where("scaled = 40")
+    table = read(saved(*first(9)), "a.sig", device=device).where("scaled = 40")
     assert list(table.search(reference.as_dicts(COUNTS[3:4], HASHES))["score"]) == [1]
 
 
 def test_ids_and_metadata(read):
-    members = saved(*SIGNATURES[:2]), saved(SIGNATURES[2])
+    members = saved(*first(2)), saved(signature(2))
     for name, contents in (
-        ("a.sig.gz", gzip.compress(saved(*SIGNATURES[:3]))),
+        ("a.sig.gz", gzip.compress(saved(*first(3)))),
         ("a.sig.zip", collection(*members)),
     ):
         found = columns(read(contents, name, partition_rows=1))
-        assert found["id"] == [each.md5sum() for each in SIGNATURES[:3]]
+        assert found["id"] == [each.md5sum() for each in first(3)]
         assert (found["name"][2], found["scaled"]) == ("genome 2", [10, 20, 10])
 
 
@@ -98,16 +99,16 @@ def test_ksize(read):
 
 
 def test_a_bad_file_is_named(read):
-    unpaired = json.loads(saved(SIGNATURES[0]))
+    unpaired = json.loads(saved(signature(0)))
     unpaired[0]["signatures"][0]["abundances"].pop()
     for name, contents, message in (
-        ("a.sig", saved(SIGNATURES[0])[:-20], "cut off or damaged"),
+        ("a.sig", saved(signature(0))[:-20], "cut off or damaged"),
         ("a.sig", json.dumps(unpaired), "do not pair off"),
         ("a.sig", "other.sig", "not a sourmash signature"),
         ("a.sig", "[]", "holds no sketch"),
         ("a.sig", saved(signature(0, n=5, scaled=0)), "a fixed number of hashes"),
         ("a.zip", collection(), "is no sourmash collection"),
-        ("a.zip", collection(saved(*SIGNATURES))[:-30], "zip file is cut off"),
+        ("a.zip", collection(saved(*first(9)))[:-30], "zip file is cut off"),
     ):
         with pytest.raises(sigsim.InputError, match=f"{name}.*{message}"):
             read(contents, name)
@@ -117,7 +118,7 @@ def test_the_limit_on_unpacked_json(read, monkeypatch):
     monkeypatch.setattr(limits, "UNMEASURED_BYTES", 1000)
     monkeypatch.setattr(limits, "LARGEST_DOCUMENT", 100_000)
     for padding, fits in ((50_000, True), (200_000, False)):
-        text = saved(SIGNATURES[0]) + b" " * padding
+        text = saved(signature(0)) + b" " * padding
         for name, contents in (("a.sig.gz", gzip.compress(text)), ("a.zip", collection(text))):
             if fits:
                 assert len(read(contents, name)) == 1

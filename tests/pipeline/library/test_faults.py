@@ -61,6 +61,7 @@ def assert_tidy(path):
     assert not list(path.glob("_staging*"))
 
 
+@pytest.mark.filterwarnings("ignore:the rows of the array are in the library")
 @pytest.mark.parametrize("mode", ["first", "append", "overwrite"])
 def test_a_kill_at_any_step_leaves_one_whole_version(mode, path):
     before, after = [] if mode == "first" else OLD, OLD * (mode == "append") + NEW

@@ -202,10 +202,9 @@ def test_a_file_that_changed_is_another_source(path, read):
     held = read("id,a\nx,1\n").persist()
     changed = read("id,a\ny,22\n")
     held.write(path)
-    changed.write(path, append=True)
     with pytest.warns(UserWarning, match="was appended before"):
-        read("id,a\nz,333\n").write(path, append=True)
-    assert columns(sigsim.read(path))["id"] == list("xyz")
+        changed.write(path, append=True)
+    assert columns(sigsim.read(path))["id"] == list("xy")
 
 
 @pytest.mark.parametrize("transpose", [False, True])

@@ -35,3 +35,19 @@ def test_a_table_larger_than_gpu_memory_streams_through():
         assert_same(library.search(words[-2:]), expected)
         with pytest.raises(sigsim.ResultTooLargeError, match=r"without persist\(\)"):
             library.persist()
+
+
+@pytest.mark.gpu
+def test_the_threads_that_read_files_use_the_callers_allocator(tmp_path):
+    import cupy
+
+    words = np.random.default_rng(0).integers(2**63, size=(2_000_000, 16))  # 256 MB
+    np.save(tmp_path / "a.npy", words)
+    library = sigsim.read(tmp_path / "a.npy", kind="packed", device="gpu", partition_rows=50_000)
+    expected = sigsim.from_array(words, kind="packed", device="cpu").search(words[-2:])
+    small_gpu = cupy.cuda.MemoryPool()
+    small_gpu.set_limit(200 * 2**20)
+    with cupy.cuda.using_allocator(small_gpu.malloc):
+        assert_same(library.search(words[-2:]), expected)
+        with pytest.raises(sigsim.ResultTooLargeError):
+            library.persist()

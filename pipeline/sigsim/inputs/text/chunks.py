@@ -7,6 +7,7 @@ out to end later, as inside a quoted cell, it is cut again from there.
 from __future__ import annotations
 
 import io
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import IO, Any, NamedTuple
