@@ -3,6 +3,8 @@
 import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import nullcontext
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import dask
@@ -50,12 +52,18 @@ def _gpu_threads(most: int) -> ThreadPoolExecutor:
 
     # These belong to the calling thread.
     card, stream = cupy.cuda.Device(), cupy.cuda.get_current_stream()
-    allocator = cupy.cuda.get_allocator()
+    allocating: Callable[[], Any] = nullcontext
+    with ThreadPoolExecutor(1) as other:
+        # Only if it is the caller's own: cuDF cannot be imported while one is in use.
+        if (allocator := cupy.cuda.get_allocator()) != other.submit(
+            cupy.cuda.get_allocator
+        ).result():
+            allocating = partial(cupy.cuda.using_allocator, allocator)
 
     class Pool(ThreadPoolExecutor):
         def submit(self, function: Callable[..., Any], /, *given: Any, **named: Any) -> Future:
             def run() -> Any:
-                with cupy.cuda.Device(card.id), stream, cupy.cuda.using_allocator(allocator):
+                with cupy.cuda.Device(card.id), stream, allocating():
                     return function(*given, **named)
 
             return super().submit(run)

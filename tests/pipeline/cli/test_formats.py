@@ -9,6 +9,7 @@ import sys
 import pandas as pd
 import pytest
 
+import sigsim
 from reference import assert_matches_peer
 
 pytestmark = pytest.mark.filterwarnings("default")
@@ -108,3 +109,23 @@ def test_a_locale_without_the_letters(tmp_path):
     assert (
         rb"S\xfcd" in subprocess.run(line, env=ascii_only, capture_output=True, check=True).stdout
     )
+
+
+def test_a_new_process_reads_a_library_in_several_threads(tmp_path, device):
+    """There, cuDF is first imported by the tasks."""
+    rows = [[n, 1] for n in range(6)]
+    for row in rows:
+        sigsim.from_array([row], device="cpu").write(tmp_path / "a.sigs", append=True)
+    line = [
+        "neighbors",
+        tmp_path / "a.sigs",
+        "-k",
+        "1",
+        "--partition-rows",
+        "1",
+        "--device",
+        device,
+    ]
+    result = subprocess.run([sys.executable, "-m", "sigsim", *line], capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert "".join(table(result.stdout)["target_id"]) == "123454"

@@ -88,15 +88,15 @@ def test_negative_rows_go_only_where_the_metric_refuses_them(resident, device):
         table.search([1, 1], rows=True)
 
 
-def test_workers_report_to_the_client_and_write_a_library(tmp_path):
+def test_workers_report_to_the_client_and_write_a_library(tmp_path, device):
     lines = [f"r{n},{n},{'?' if n % 10 == 3 else 1}" for n in range(100)]
     (tmp_path / "a.csv").write_text("\n".join(["id,a,b", *lines]))
     with (
-        sigsim.connect(workers=2, device="cpu", dashboard_address="127.0.0.1:0"),
+        sigsim.connect(workers=2, device=device, dashboard_address="127.0.0.1:0"),
         warnings.catch_warnings(record=True) as warned,
     ):
         warnings.simplefilter("always")
-        table = sigsim.read(tmp_path / "a.csv", on_error="skip", partition_rows=20, device="cpu")
+        table = sigsim.read(tmp_path / "a.csv", on_error="skip", partition_rows=20, device=device)
         table.write(tmp_path / "a.sigs")
         reported = [each for each in warned if each.category is sigsim.SkippedRowWarning]
         assert len(reported) == len(table.skipped()) == 10
