@@ -13,6 +13,7 @@ dependencies:
   - dask-cudf=26.10
   - cupy>=14.2
   - numpy>=2.0,<2.5
+  - biom-format
   - bokeh
   - filelock
   - lark

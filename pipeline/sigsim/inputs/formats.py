@@ -138,7 +138,9 @@ def _refuse_unused(files: Sequence[File], options: Options) -> None:
     unused = [name for name in unused_options(options, files) if name != "kind"]
     if unused:
         columnless = set(unused) & set(COLUMNS) and "id" not in FORMATS[files[0].suffix].takes
-        cause = "has no named columns, so it" if columnless else "is of a format that"
+        cause = (
+            "has no named columns to choose from, so it" if columnless else "is of a format that"
+        )
         raise InputError(f"{files[0].name} {cause} takes no {' or '.join(unused)}")
     for file in files:
         own = FORMATS[file.suffix]

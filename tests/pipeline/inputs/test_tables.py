@@ -148,6 +148,7 @@ def test_options_settle_what_is_unclear(read):
 
 def test_what_is_clear_needs_no_options(read):
     assert read("sample,400,402\nx,1,2\n").features == ["400", "402"]
+    assert read("species,1,2\nPoa,1,2\n", transpose=True).features == ["Poa"]
     assert read("id,name,f1,f2,f3\nx,y,1,2,3\n").columns == ["name"]
     assert columns(read("a,b\n1,2\n5,6\n")) == {"id": [0, 1]}
     assert columns(read("a,b,site\n1,2,x\n")) == {"site": ["x"]}

@@ -30,7 +30,7 @@ def read_fpc(file: File, options: Options) -> Contents:
 
 def _contents(options: Options, text: Text) -> Contents:
     opening = read_opening(text, "FPC1")
-    if not opening.first_record and not opening.settings:
+    if not opening.first_record and not any(opening.settings):
         raise NoRowsError(f"{text.file.name} is empty")
     bound = min(opening.width(options) or HASHED_WIDTH, HASHED_WIDTH)
     width = HASHED_WIDTH if bound >= UNFOLDED_WIDTH else bound

@@ -29,6 +29,7 @@ LABEL_NAME = re.compile(
     r"|year|month|day|date|lat|latitude|lon|long|longitude",
     re.IGNORECASE,
 )
+FEATURE_NAME = re.compile(r"species|taxon|otu|asv|gene|feature", re.IGNORECASE)
 QIIME_ID = re.compile(r"#Sample ?ID", re.IGNORECASE)
 BIOM_TITLE = "# constructed from biom file"
 BIOM_ID = re.compile(r"#OTU ?ID", re.IGNORECASE)
@@ -147,7 +148,9 @@ def _is_title(rows: Sequence[Sequence[str]], number: int, width: int, headed: bo
 
 def _could_be_data(names: Sequence[str]) -> bool:
     """Numbers may name features, such as wavelengths, but then the first cell shows it."""
-    if not names[0] or _is_id(names[0]) or LABEL_NAME.fullmatch(names[0]):
+    if not names[0] or any(
+        each.fullmatch(names[0]) for each in (ID_NAME, LABEL_NAME, FEATURE_NAME)
+    ):
         return False
     kinds = kinds_of(tidied(pa.array(names, pa.string()), None))
     present = np.count_nonzero(kinds & int(ABSENT) == 0)
