@@ -58,14 +58,17 @@ class File(NamedTuple):
             return stream.seek(0, io.SEEK_END)
 
     def inside(self, name: str) -> File:
-        return File(self.system, f"{self.path}/{name}", f"{self.name.rstrip('/')}/{name}")
+        path, shown = f"{self.path}/{name}", f"{self.name.rstrip('/')}/{name}"
+        return File(self.system, path, shown, seeks=self.seeks, token=self.token)
 
     def current_stamp(self) -> str:
         with self._opening():
             return repr(sorted(self.system.info(self.path).items()))
 
     def probed(self) -> File:
-        """With all that its first bytes tell."""
+        """With all that its first bytes tell. A library's manifest speaks for its parts."""
+        if self.suffix == LIBRARY_SUFFIX:
+            return self._replace(seeks=_seeks(self.inside(MANIFEST)), token=uuid4().hex)
         file = self._replace(seeks=_seeks(self), stamp=self.current_stamp(), token=uuid4().hex)
         if file.suffix != ".zip" and _plain_path(file).lower().endswith(".zip"):
             return file._replace(compression="zip")
@@ -109,8 +112,7 @@ def find_files(
         if not (suffix := file.suffix or suffix_of(_plain_path(file), suffixes)):
             known = ", ".join(suffixes)
             raise InputError(f"{file.name} is of no known format; names end in {known}")
-        file = file._replace(suffix=suffix)
-        files[index] = file if suffix == LIBRARY_SUFFIX else file.probed()
+        files[index] = file._replace(suffix=suffix).probed()
     return files
 
 
@@ -183,6 +185,8 @@ def _seeks(file: File) -> bool:
             stream.read(1)
     except ValueError:
         return False
+    except FileNotFoundError:  # whoever opens it says so
+        pass
     return True
 
 

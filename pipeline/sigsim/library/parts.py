@@ -66,11 +66,11 @@ def open_part(folder: File, part: Part) -> IO[bytes]:
     """Wherever it is: a writer may have retired it since the library was opened."""
     for name in (part.file, retired_name(part.file)):
         try:
-            file = folder.inside(name)
-            stream = (file if file.local else file.probed()).open()
+            stream = folder.inside(name).open()
+            size = stream.seek(0, io.SEEK_END)
         except MissingFileError:
             continue
-        if (size := stream.seek(0, io.SEEK_END)) != part.bytes:
+        if size != part.bytes:
             stream.close()
             raise damaged(folder, part, f"it has {size:,} bytes, not {part.bytes:,}")
         return stream

@@ -18,6 +18,7 @@ import pytest
 import sigsim
 from reference import columns, matrix
 from sigsim.inputs import compression
+from sigsim.library import parts
 
 ROWS = [[1, 0, 1], [0, 1, 1]]
 
@@ -91,12 +92,21 @@ def test_urls(tmp_path, device):
         assert matrix(sigsim.read(f"zip://{name}", **options)) == ROWS
 
 
-def test_a_web_server_that_sends_only_whole_files(tmp_path):
+def test_a_web_server_that_sends_only_whole_files(tmp_path, monkeypatch):
     pytest.importorskip("aiohttp", reason="fsspec needs aiohttp for the web")
     for name, contents in FILES.items():
         (tmp_path / name).write_bytes(contents)
+    monkeypatch.setattr(parts, "SEGMENT_BYTES", 100)
     sigsim.from_array(ROWS).write(tmp_path / "a.sigs")
-    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    (tmp_path / "empty.sigs").mkdir()
+    fetched = []
+
+    class Handler(SimpleHTTPRequestHandler):
+        def do_GET(self):
+            fetched.append(self.path)
+            super().do_GET()
+
+    handler = partial(Handler, directory=tmp_path)
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         site = f"http://127.0.0.1:{server.server_port}"
@@ -107,6 +117,12 @@ def test_a_web_server_that_sends_only_whole_files(tmp_path):
             table.write(tmp_path / "b.sigs")
             with pytest.raises(FileNotFoundError):
                 sigsim.read(f"{site}/none.csv")
+            with pytest.raises(sigsim.InputError, match=r"has no _manifest\.json"):
+                sigsim.read(f"{site}/empty.sigs")
+            assert sum("part-" in path for path in fetched) == 1
+            next((tmp_path / "a.sigs").glob("*.parquet")).unlink()
+            with pytest.raises(sigsim.InputError, match=r"parquet is missing"):
+                sigsim.read(f"{site}/a.sigs").persist()
         finally:
             server.shutdown()
     assert "secret" not in (tmp_path / "b.sigs" / "_manifest.json").read_text()
