@@ -12,6 +12,7 @@ from sigsim.inputs.frames import frame_contents
 from sigsim.inputs.options import Options
 from sigsim.runtime.devices import Device, resolve_device
 from sigsim.signatures import Signatures
+from sigsim.table.metadata import column_names
 from sigsim.table.table import Table
 
 
@@ -52,9 +53,11 @@ def read(
 
     The other options are those of `from_frame`.
     """
-    named = Options.naming(signature, id, counts, smiles)
     options = Options(
-        **named,
+        column_names(signature),
+        id,
+        counts=counts,
+        smiles=smiles,
         kind=kind,
         width=width,
         fingerprint=fingerprint,
@@ -64,7 +67,7 @@ def read(
         header=header,
         decimal=decimal,
         encoding=encoding,
-        sheet=None if sheet is None else str(sheet),
+        sheet=sheet,
         on_error=on_error,
         partition_rows=partition_rows,
     )
@@ -107,7 +110,10 @@ def from_frame(
     partition_rows: the most rows in a partition. A Dask frame keeps its own partitions.
     """
     options = Options(
-        **Options.naming(signature, id, counts, smiles),
+        column_names(signature),
+        id,
+        counts=counts,
+        smiles=smiles,
         kind=kind,
         width=width,
         fingerprint=fingerprint,

@@ -89,8 +89,7 @@ class Signatures:
         from sigsim.inputs.metadata_files import read_metadata
         from sigsim.table.attach import attach
 
-        key = None if on is None else str(on)
-        options = Options(id=key, sheet=sheet, decimal=decimal, encoding=encoding)
+        options = Options(id=on, sheet=sheet, decimal=decimal, encoding=encoding)
         found = read_metadata(metadata, options, storage_options)
         return Signatures(attach(self._table, found, by_key=on is not None))
 

@@ -49,7 +49,7 @@ def open_library(files: Sequence[File], options: Options, asked: SimpleNamespace
     if asked.metadata is not None:
         wanted = Options(id=asked.metadata_on, sheet=asked.metadata_sheet)
         metadata = read_metadata(asked.metadata, wanted, storage_options(asked))
-        by_key = asked.metadata_on is not None or bool(metadata.key and table.as_library().has_ids)
+        by_key = asked.metadata_on is not None or bool(metadata.key and table.has_ids)
         table = attach(table, metadata, by_key=by_key)
         tell(f"joined {metadata.name} {f'on {metadata.key!r}' if by_key else 'by position'}")
     elif asked.metadata_on is not None or asked.metadata_sheet is not None:
@@ -81,6 +81,7 @@ def split_options(
     if isinstance(queries, str):
         return given, Options(fingerprint=given.fingerprint, radius=given.radius)
     ours, theirs = unused_options(given, library), unused_options(given, queries)
+    spared = {name: plain for name, plain in ours.items() if name not in theirs}
     formats = {FORMATS[file.suffix].read for file in library}
     if all(
         FORMATS[f.suffix].own_columns and FORMATS[f.suffix].read not in formats for f in queries
@@ -97,8 +98,6 @@ def split_options(
             theirs[name] = value or None
     if asked.query_transpose is not None:
         theirs["transpose"] = asked.query_transpose
-    unused_by_both = unused_options(given, queries)
-    spared = {name: plain for name, plain in ours.items() if name not in unused_by_both}
     return replace(given, **spared), replace(given, **theirs)  # type: ignore[arg-type]
 
 

@@ -70,8 +70,7 @@ def array_contents(
         pieces = _memory_pieces(load, matrix, table, options, name, faults)
     space = FeatureSpace(width, None if packed else features)
     id_column = DEFAULT_ID if DEFAULT_ID in table.column_names else None
-    form = Form.BITS if packed or given.kind == "b" else Form.DENSE
-    form = Form.SPARSE if hashed or sparse else form
+    form = Form.SPARSE if hashed or sparse else Form.of_matrix(given, packed=packed)
     return Contents(name, space, dtype, form, table.schema, id_column, pieces, packed)
 
 

@@ -87,7 +87,8 @@ def _shared_space(
     for other in inputs:
         if other.normalized != model.normalized:
             raise union.mismatch(other.space, other.name, "; only one of them is normalized")
-        if any(bool(ours) != bool(theirs) for ours, theirs in _labels(model.space, other.space)):
+        ours, theirs = model.space, other.space
+        if bool(ours.names) != bool(theirs.names) or bool(ours.scaled) != bool(theirs.scaled):
             raise union.mismatch(other.space, other.name)
         places.append(union.add(other.space, other.name))
     space = union.space
@@ -95,11 +96,6 @@ def _shared_space(
         share = f"{lacking.space.width:,} of the files' {space.width:,} features"
         warnings.warn(f"{lacking.name} has {share}; those a file lacks are 0", stacklevel=1)
     return declared_space(space, model.packed, options, model.name), places
-
-
-def _labels(ours: FeatureSpace, theirs: FeatureSpace) -> list[tuple[object, object]]:
-    """What files must all have, or all lack."""
-    return [(ours.names, theirs.names), (ours.scaled, theirs.scaled)]
 
 
 def _shared_schema(inputs: Sequence[Contents]) -> pa.Schema:

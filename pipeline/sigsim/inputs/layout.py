@@ -48,7 +48,7 @@ class Layout:
 
     @property
     def form(self) -> Form:
-        return Form.BITS if self.packed or self.cell_dtype.kind == "b" else Form.DENSE
+        return Form.of_matrix(self.cell_dtype, packed=self.packed)
 
     def sized_by(self, count_values: Callable[[str], int], rows: int) -> Layout:
         """With the mean `row_bytes`, where rows differ. `count_values` counts a list column's."""

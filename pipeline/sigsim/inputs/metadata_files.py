@@ -74,7 +74,7 @@ def _from_file(file: File, options: Options) -> Metadata:
     if FORMATS[file.suffix] is PARQUET:
         return _keyed(file.name, parquet_table(file), options)
     sheet: Sheet = (xlsx_sheet if file.suffix == ".xlsx" else delimited_sheet)(file, options)
-    labels, key = sheet.labels(), roles.id_column(sheet, options)
+    labels, key = sheet.labels, roles.id_column(sheet, options)
     require_distinct(labels.values(), file.name)
     load = partial(_load, sheet.fields(labels, [key], options, "."), options.decimal)
     parts = compute([task("read", partial(load, slab.load)) for slab in sheet.slabs], gpu=False)

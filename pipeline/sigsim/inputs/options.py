@@ -8,7 +8,6 @@ import numpy as np
 
 from sigsim.errors import InputError, require_choice, require_count
 from sigsim.inputs.fingerprints import LARGEST_RADIUS, TYPES
-from sigsim.table.metadata import column_names
 from sigsim.table.table import Library
 from sigsim_kernels.blocks import HASHED_WIDTH, packed_bytes
 
@@ -39,6 +38,9 @@ class Options:
     known_columns: tuple[Any, ...] = ()  # Arrow fields that settle names and types among text files
 
     def __post_init__(self) -> None:
+        for option in ("id", "counts", "smiles", "sheet"):  # a frame's labels may be numbers
+            if (name := getattr(self, option)) is not None:
+                object.__setattr__(self, option, str(name))
         if self.kind is not None:
             require_choice("kind", self.kind, KINDS)
         if self.counts is not None:
@@ -77,13 +79,6 @@ class Options:
             except (LookupError, TypeError, UnicodeError):
                 wanted = "a text encoding such as 'utf-8' or 'cp1252'"
                 raise InputError(f"encoding must be {wanted}, not {self.encoding!r}") from None
-
-    @staticmethod
-    def naming(signature: Any, id: Any, counts: Any, smiles: Any) -> dict[str, Any]:
-        """The options that name columns, as text."""
-        single = {"id": id, "counts": counts, "smiles": smiles}
-        named = {option: None if name is None else str(name) for option, name in single.items()}
-        return {"signature": column_names(signature), **named}
 
     @property
     def skipping(self) -> bool:

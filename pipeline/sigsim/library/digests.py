@@ -14,7 +14,7 @@ import xxhash
 from sigsim.errors import InputError
 from sigsim.inputs.files import LIBRARY_SUFFIX, File
 from sigsim.inputs.options import row_ranges
-from sigsim_kernels.arrays import running_starts
+from sigsim_kernels.arrays import run_sums, running_starts
 from sigsim_kernels.blocks import Block, subset
 
 READ_BYTES = 1 << 20
@@ -133,4 +133,4 @@ def _of_runs(words: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 
 
 def _run_sums(words: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    return np.diff(np.append(np.uint64(0), np.cumsum(words, dtype=np.uint64))[starts])
+    return run_sums(words.view(np.int64), starts).view(np.uint64)  # wrapping around alike

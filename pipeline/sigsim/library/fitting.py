@@ -9,7 +9,7 @@ import pyarrow as pa
 from sigsim.errors import InputError, listed
 from sigsim.library.manifest import BATCH, Manifest
 from sigsim.library.storage import Storage
-from sigsim.table.metadata import ARROW_ERRORS, free_name
+from sigsim.table.metadata import ARROW_ERRORS, common_type, free_name
 from sigsim.table.space import Form, SpaceUnion, loose
 from sigsim.table.table import Library, Table
 
@@ -35,7 +35,7 @@ def fit_new(table: Table) -> Fit:
     fields = [field.with_name(names[field.name]).with_nullable(True) for field in table.schema]
     schema = pa.schema([*fields, (BATCH, pa.int64())])
     storage = Storage.planned(table.form, table.dtype, table.space.width, schema.names)
-    positions = None if table.as_library().has_ids else 0
+    positions = None if table.has_ids else 0
     flags = table.normalized, table.declared_packed
     return Fit(
         table, Manifest(table.space, storage, schema, positions, *flags), names, None, remarks
@@ -102,15 +102,14 @@ def _stored_names(table: Table, stored: list[str]) -> tuple[dict[str, str], tupl
 
 
 def _wider_schema(table: Table, names: dict[str, str], library: Library) -> pa.Schema:
-    if table.as_library().has_ids != library.has_ids:
+    if table.has_ids != library.has_ids:
         sides = (library.name, table.name) if library.has_ids else (table.name, library.name)
         raise InputError(f"{sides[0]} has ids, but {sides[1]} has only positions; set id alike")
     types = {field.name: field.type for field in library.schema}
     for field in table.schema:
         name, ours = names[field.name], types.get(names[field.name], pa.null())
         try:
-            pair = [pa.schema([(name, kind)]) for kind in (ours, field.type)]
-            types[name] = pa.unify_schemas(pair, promote_options="permissive")[0].type
+            types[name] = common_type(ours, field.type)
             floats = {pa.types.is_floating(kind) for kind in (ours, field.type)}
             if field.name == table.id_column and len(floats) > 1:  # 7 would come back as 7.0
                 raise pa.ArrowTypeError

@@ -19,7 +19,7 @@ from sigsim.table.space import FeatureSpace, Form
 FORMAT = "sigsim-library"
 VERSION = 1
 BATCH = "batch"
-PART_NAME = re.compile(r"part-[0-9]{8}-(?P<writer>[0-9a-f]{12})\.parquet")
+PART_NAME = re.compile(r"part-[0-9]{8}-[0-9a-f]{12}\.parquet")
 
 
 class NewerFormatError(InputError):

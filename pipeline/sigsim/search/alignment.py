@@ -136,7 +136,7 @@ def _given_table(library: Table, given: Any) -> Table:
 
 
 def _smiles(given: Any, library: Table) -> Sequence[str]:
-    given = given.to_pandas() if is_cudf(given) else given
+    given = given.to_pandas() if is_cudf(given) and given.ndim == 1 else given
     if isinstance(given, str):
         return [given] if library.space.fingerprint else []
     listing = isinstance(given, list | tuple | pd.Series | np.ndarray) and np.iterable(given)

@@ -167,7 +167,7 @@ def _repeated_ids(
     ids: pa.ChunkedArray, rows: pa.Array, table: Table, metadata: Metadata
 ) -> str | None:
     """The column that repeats the table's ids. If one has them in another order, that is a trap."""
-    if table.inputs[0].positions is not None or not len(ids):
+    if not table.has_ids or not len(ids):
         return None
     names = metadata.table.column_names
     if metadata.row_labels is not None and _is_reordered(

@@ -91,13 +91,18 @@ def plain_type(kind: pa.DataType) -> pa.DataType:
     return pa.large_string() if pa.types.is_string(kind) or pa.types.is_string_view(kind) else kind
 
 
+def common_type(ours: pa.DataType, theirs: pa.DataType) -> pa.DataType:
+    """Where there is none, one of `ARROW_ERRORS`."""
+    pair = [pa.schema([("column", each)]) for each in (ours, theirs)]
+    return pa.unify_schemas(pair, promote_options="permissive")[0].type
+
+
 def conformed(column: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray | None:
     """The column in the table's type for it, or None if that would change a value."""
     if column.type == kind:
         return column
     try:
-        pair = [pa.schema([("column", each)]) for each in (kind, column.type)]
-        common = pa.unify_schemas(pair, promote_options="permissive")[0].type
+        common = common_type(kind, column.type)
         return None if pa.types.is_floating(kind) and common != kind else column.cast(kind)
     except ARROW_ERRORS:
         return None

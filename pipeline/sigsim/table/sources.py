@@ -40,6 +40,13 @@ def task(name: str, function: Callable[..., Any], *dependencies: Any) -> Delayed
     return delayed(function, name=name)(*dependencies, dask_key_name=f"{name}-{uuid4().hex}")
 
 
+def call_all(name: str, functions: Sequence[Callable[[], Result]]) -> Sequence[Result]:
+    """As tasks on the host; a single one is not worth a scheduler."""
+    if len(functions) == 1:
+        return [functions[0]()]
+    return compute([task(name, function) for function in functions], gpu=False)
+
+
 def kept(tasks: Sequence[Delayed], *, gpu: bool) -> list[Delayed]:
     """Tasks that give the same results without computing them again."""
     if client := active_client():

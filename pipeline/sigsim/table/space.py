@@ -20,6 +20,10 @@ class Form(StrEnum):
     DENSE = "dense"
     SPARSE = "sparse"
 
+    @staticmethod
+    def of_matrix(dtype: np.dtype, *, packed: bool) -> "Form":
+        return Form.BITS if packed or dtype.kind == "b" else Form.DENSE
+
 
 class FeatureSpace(NamedTuple):
     width: int

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -51,7 +50,7 @@ class WithoutNegatives(Step):
     def where_needed(cls, parent: Source, skips: SkipLog) -> Source:
         """A resident source without negative values stays as fast as it is."""
         if parent.resident and parent.has_negatives is None:
-            parent.has_negatives = parent.reduce("check", _has_negatives, _any, Needs())
+            parent.has_negatives = parent.reduce("check", _has_negatives, any, Needs())
         return parent if parent.has_negatives is False else cls(parent, skips)
 
     def partitions(self, needs: Needs) -> list[Delayed]:
@@ -72,10 +71,6 @@ def _filter(predicate: Predicate, signatures: bool, part: Partition) -> Partitio
 
 def _has_negatives(group: Group) -> bool:
     return any(part.block.span.lowest < 0 for part in group.parts)
-
-
-def _any(answers: Sequence[bool]) -> bool:
-    return any(answers)
 
 
 def _skip_negatives(token: str, part: Partition) -> Partition:

@@ -72,8 +72,13 @@ class Table:
     def id_column(self) -> str:
         return self.schema.names[0]
 
+    @property
+    def has_ids(self) -> bool:
+        """Or else positions serve as ids."""
+        return self.inputs[0].positions is None
+
     def as_library(self) -> Library:
-        return Library(self.name, self.space, self.schema, self.inputs[0].positions is None)
+        return Library(self.name, self.space, self.schema, self.has_ids)
 
     def fingerprinted_like(self, library: Library) -> Table:
         if self.molecules and self.reopen and self.space != library.space:

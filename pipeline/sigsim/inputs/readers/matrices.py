@@ -45,7 +45,7 @@ def read_npy(file: File, options: Options) -> Contents:
         for start, stop in row_ranges(stored.rows, options.rows_a_partition(row_bytes))
     ]
     dtype = np.dtype(np.uint8) if packed else stored.dtype.newbyteorder("=")
-    form = Form.BITS if packed or dtype.kind == "b" else Form.DENSE
+    form = Form.of_matrix(dtype, packed=packed)
     space = FeatureSpace(width)
     return Contents(file.name, space, dtype, form, pa.schema([]), None, pieces, packed)
 

@@ -13,7 +13,7 @@ from sigsim.inputs.molecules import PARTITION_MOLECULES, from_mol_block
 from sigsim.inputs.options import Options
 from sigsim.inputs.pieces import Contents
 from sigsim.inputs.text import roles
-from sigsim.inputs.text.cells import Cell, Profile, kinds_of, tidied
+from sigsim.inputs.text.cells import Cell, Profile, kinds_of_texts
 from sigsim.inputs.text.chunks import SAMPLE_BYTES, Chunk, LineError, Records, chunk_bytes, survey
 from sigsim.inputs.text.contents import molecule_sheet
 from sigsim.inputs.text.encoding import Text, with_text
@@ -45,7 +45,7 @@ class _Molecules(Records):
                 columns.setdefault(tag, []).append("text" if tag == BLOCK else value)
             if len(columns) > MOST_TAGS:
                 raise LineError(line, f"the file has more than {MOST_TAGS:,} different tags")
-        kinds = {tag: kinds_of(tidied(pa.array(each), None)) for tag, each in columns.items()}
+        kinds = {tag: kinds_of_texts(each) for tag, each in columns.items()}
         return rows, {tag: Profile.of(each[:, None]) for tag, each in kinds.items()}
 
 

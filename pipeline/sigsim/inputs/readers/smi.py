@@ -5,7 +5,7 @@ from functools import partial
 
 from sigsim.errors import NoRowsError
 from sigsim.inputs.files import File
-from sigsim.inputs.molecules import PARTITION_MOLECULES, SMILES_NAME, from_smiles, smiles_column
+from sigsim.inputs.molecules import PARTITION_MOLECULES, SMILES_NAME, from_smiles
 from sigsim.inputs.options import Options
 from sigsim.inputs.pieces import DEFAULT_ID, Contents
 from sigsim.inputs.text import roles
@@ -53,9 +53,9 @@ def _named_fields(line: str, width: int) -> list[str]:
 
 def read_smi(file: File, options: Options) -> Contents:
     sheet = with_text(file, options.encoding, partial(_sheet, options))
-    labels = sheet.labels()
+    labels = sheet.labels
     require_distinct(labels.values(), file.name)
-    (place,) = sheet.find([options.smiles or str(smiles_column(labels.values(), file.name))])
+    place = roles.smiles_place(sheet, options)
     id = roles.id_column(sheet, options)
     if id is None:
         id = next((each for each in labels if each != place), None)

@@ -19,9 +19,8 @@ from sigsim.inputs.limits import read_document, require_document_size
 from sigsim.inputs.options import PARTITION_BYTES, Options
 from sigsim.inputs.pieces import DEFAULT_ID, Contents, Loaded, Piece
 from sigsim.runtime.devices import Device
-from sigsim.runtime.engine import compute
 from sigsim.table.partition import Origin
-from sigsim.table.sources import Needs, task
+from sigsim.table.sources import Needs, call_all
 from sigsim.table.space import SCALED, FeatureSpace, Form
 from sigsim_kernels.arrays import running_starts
 from sigsim_kernels.blocks import HASHED_WIDTH, Csr
@@ -59,10 +58,7 @@ def read_sourmash(file: File, options: Options) -> Contents:
         if not (members := [name for name in names if MEMBER.search(name)]):
             raise InputError(f"{file.name} is no sourmash collection; it holds {listed(names)}")
         batches = [members[n : n + MEMBERS_A_TASK] for n in range(0, len(members), MEMBERS_A_TASK)]
-    surveys = [partial(_describe, file, batch) for batch in batches]
-    found = (
-        compute([task("survey", s) for s in surveys], gpu=False) if surveys[1:] else [surveys[0]()]
-    )
+    found = call_all("survey", [partial(_describe, file, batch) for batch in batches])
     sketches = _chosen([sketch for batch in found for sketch in batch], options, file.name)
     pieces, first = [], 0
     for part in _partitioned(sketches, options):
@@ -189,15 +185,13 @@ def _signatures(text: bytes, name: str) -> list[Any]:
     try:
         signatures = list(load_signatures_from_json(text, do_raise=True))
         sketches = [each.minhash for each in signatures]
-        sizes = [(len(each), each.ksize) for each in sketches]
+        _ = [each.ksize for each in sketches]  # sourmash checks a protein's only when asked
     except (SourmashError, ValueError, AssertionError) as error:
         raise InputError(f"{name}: the signature is cut off or damaged ({error})") from None
     # sourmash drops, without a word, what it cannot pair.
+    hashes = sum(map(len, sketches))
     counted = sum(len(each) for each in sketches if each.track_abundance)
-    if (_entries(text, b"mins"), _entries(text, b"abundances")) != (
-        sum(n for n, _ in sizes),
-        counted,
-    ):
+    if (_entries(text, b"mins"), _entries(text, b"abundances")) != (hashes, counted):
         raise InputError(f"{name}: a sketch's hashes and abundances do not pair off")
     return signatures
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from enum import IntFlag, auto
 from typing import NamedTuple
 
@@ -101,6 +102,10 @@ def kinds_of(cells: pa.Array) -> np.ndarray:
             kinds[places[fits]] = kind
             left, places = left.filter(~fits), places[~fits]
     return kinds[np.asarray(encoded.indices)]
+
+
+def kinds_of_texts(texts: Sequence[str]) -> np.ndarray:
+    return kinds_of(tidied(pa.array(texts, pa.string()), None))
 
 
 def kinds_among(kinds: np.ndarray) -> Cell:

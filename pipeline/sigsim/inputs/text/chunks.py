@@ -21,9 +21,8 @@ from sigsim.errors import InputError
 from sigsim.inputs import limits
 from sigsim.inputs.options import Options
 from sigsim.inputs.text.encoding import NotUtf8Error, Text
-from sigsim.runtime.engine import compute
 from sigsim.table.partition import Origin
-from sigsim.table.sources import task
+from sigsim.table.sources import call_all
 
 SAMPLE_BYTES = 1 << 20
 FEWEST_HEAD_LINES, HEAD_LINES = 6, 200
@@ -154,7 +153,7 @@ def _guesses(text: Text, start: int, step: int, records: Records) -> Iterator[tu
                 stop = stream.seek(0, io.SEEK_END)
         spans = [(b, min(b + step, stop)) for b in range(first, max(stop, first + 1), step)]
         cuts = [partial(_cut, text, records, begin, end, begin == start) for begin, end in spans]
-        found = compute([task("survey", c) for c in cuts], gpu=False) if cuts[1:] else [cuts[0]()]
+        found = call_all("survey", cuts)
         yield from zip((limit for _, limit in spans), found, strict=True)
         first, wave = stop, wave * WAVE_GROWTH
 

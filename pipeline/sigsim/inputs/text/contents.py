@@ -40,10 +40,10 @@ def sheet_contents(sheet: Sheet, options: Options) -> Contents:
         if options.smiles:
             raise InputError(f"{sheet.name} cannot be transposed if it holds molecules")
         return transposed_contents(sheet, options)
-    labels = sheet.labels()
+    labels = sheet.labels
     require_distinct(labels.values(), sheet.name)
     if holds_molecules(sheet.header.names, options, sheet.name):
-        (place,) = sheet.find([options.smiles or str(smiles_column(labels.values(), sheet.name))])
+        place = roles.smiles_place(sheet, options)
         return molecule_sheet(sheet, place, from_smiles, roles.id_column(sheet, options), options)
     id = roles.id_column(sheet, options)
     if sheet.header.biom and not options.signature:
@@ -78,7 +78,7 @@ def molecule_sheet(
     sheet: Sheet, place: int, parse: Parser, id: int | None, options: Options
 ) -> Contents:
     """The molecules are in the column at `place`. Only SMILES stay among the metadata."""
-    labels, made = sheet.labels(), fingerprint_for(options, sheet.name)
+    labels, made = sheet.labels, fingerprint_for(options, sheet.name)
     kept = [each for each in labels if each != place or parse is from_smiles]
     fields = sheet.fields(kept, [id, place], options, ".")
     load = partial(_load_molecules, fields, options.decimal, place, parse, made)

@@ -7,13 +7,12 @@ from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from sigsim.errors import InputError
 from sigsim.inputs import limits
 from sigsim.inputs.molecules import SMILES_NAME
 from sigsim.inputs.pieces import DEFAULT_ID
-from sigsim.inputs.text.cells import ABSENT, CODE, NUMBER, kinds_of, tidied
+from sigsim.inputs.text.cells import ABSENT, CODE, NUMBER, kinds_of_texts
 from sigsim.inputs.text.grid import Dialect, is_filled
 from sigsim.table.metadata import free_name
 
@@ -119,7 +118,7 @@ def _extent(row: Sequence[str]) -> int:
 
 
 def _count_numbers(row: Sequence[str]) -> int:
-    kinds = kinds_of(tidied(pa.array(row, pa.string()), None))
+    kinds = kinds_of_texts(row)
     return int(np.count_nonzero(kinds & int(NUMBER | CODE)))
 
 
@@ -152,7 +151,7 @@ def _could_be_data(names: Sequence[str]) -> bool:
         each.fullmatch(names[0]) for each in (ID_NAME, LABEL_NAME, FEATURE_NAME)
     ):
         return False
-    kinds = kinds_of(tidied(pa.array(names, pa.string()), None))
+    kinds = kinds_of_texts(names)
     present = np.count_nonzero(kinds & int(ABSENT) == 0)
     numbers = np.count_nonzero(kinds & int(NUMBER | CODE))
     return bool(numbers > 0 and (numbers >= present - 1 or 2 * numbers > present))

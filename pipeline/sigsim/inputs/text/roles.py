@@ -9,6 +9,7 @@ import numpy as np
 
 from sigsim.errors import InputError, listed
 from sigsim.inputs.columns import default_ids
+from sigsim.inputs.molecules import smiles_column
 from sigsim.inputs.options import Options
 from sigsim.inputs.text.cells import CODE, Cell
 from sigsim.inputs.text.header import ID_NAME, LABEL_NAME
@@ -25,12 +26,16 @@ def id_column(sheet: Sheet, options: Options) -> int | None:
     """One that is named, or whose name or form marks it."""
     if options.id is not None:
         return sheet.find([options.id])[0]
-    labels = sheet.labels()
+    labels = sheet.labels
     for name in map(loose, default_ids(options)):
         if found := [place for place, label in labels.items() if loose(label) == name]:
             return found[0]
     marked = (place for place, label in labels.items() if ID_NAME.fullmatch(label))
     return next(marked, sheet.header.row_names)
+
+
+def smiles_place(sheet: Sheet, options: Options) -> int:
+    return sheet.find([options.smiles or str(smiles_column(sheet.labels.values(), sheet.name))])[0]
 
 
 def numeric_columns(sheet: Sheet) -> np.ndarray:
@@ -46,12 +51,12 @@ def signature_columns(
     if options.signature:
         places = sheet.find(options.signature)
         if id in places:
-            raise InputError(f"column {sheet.labels()[id]!r} cannot be both the id and a feature")
+            raise InputError(f"column {sheet.labels[id]!r} cannot be both the id and a feature")
         if len(places) == 1 and sheet.profile.kinds_in(places) & CODE:
             fault = "holds strings of digits, not numbers; give each feature a column, or use FPS"
             raise InputError(f"{sheet.name}: column {options.signature[0]!r} {fault}")
         return places, id
-    labels, numeric = sheet.labels(), numeric_columns(sheet)
+    labels, numeric = sheet.labels, numeric_columns(sheet)
     left = [place for place in labels if place not in (id, sheet.header.row_names)]
     features: set[str] = set()
     if (library := options.library) and library.space.names:
@@ -73,7 +78,7 @@ def signature_columns(
 
 def transposed_columns(sheet: Sheet, options: Options) -> tuple[int | None, list[int]]:
     """The column that names the features, and those that are signatures."""
-    labels, header, has_numbers = sheet.labels(), sheet.header, sheet.profile.numbers > 0
+    labels, header, has_numbers = sheet.labels, sheet.header, sheet.profile.numbers > 0
     names = id_column(sheet, options)
     guessed = names in (None, header.row_names) and options.id is None
     if names is None and (header.named or not numeric_columns(sheet)[0]):
@@ -98,7 +103,7 @@ def transposed_columns(sheet: Sheet, options: Options) -> tuple[int | None, list
 
 def _doubt(sheet: Sheet, places: list[int], has_text: bool, id: int | None) -> str | None:
     """Why these columns of numbers may not all be features."""
-    header, labels = sheet.header, sheet.labels()
+    header, labels = sheet.header, sheet.labels
     if not places:
         return None
     if unnamed := [labels[place] for place in places if not header.names[place]]:
@@ -128,7 +133,7 @@ def _doubt(sheet: Sheet, places: list[int], has_text: bool, id: int | None) -> s
 def _unclear(
     sheet: Sheet, numbers: Sequence[int], texts: Sequence[int], doubt: str | None
 ) -> InputError:
-    labels = sheet.labels()
+    labels = sheet.labels
     advice = "set smiles to a column of SMILES, or check the separator and the header"
     if numbers:
         span = f"{labels[numbers[0]]}:{labels[numbers[-1]]}"

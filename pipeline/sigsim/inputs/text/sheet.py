@@ -6,7 +6,8 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from functools import reduce
+from dataclasses import dataclass
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -135,7 +136,8 @@ def _not_a_number(text: str, kind: Cell, decimal: str) -> str:
     )
 
 
-class Sheet(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Sheet:
     name: str
     header: Header
     slabs: Sequence[Slab]
@@ -143,7 +145,7 @@ class Sheet(NamedTuple):
     sample: Sequence[Sequence[str]]  # the first rows
     last_row: Sequence[str] = ()
 
-    @property
+    @cached_property
     def profile(self) -> Profile:
         return reduce(Profile.plus, (slab.profile for slab in self.slabs))
 
@@ -151,6 +153,7 @@ class Sheet(NamedTuple):
     def rows(self) -> int:
         return sum(slab.rows for slab in self.slabs)
 
+    @cached_property
     def labels(self) -> dict[int, str]:
         """By place. A column with neither a name nor a value is not there."""
         has_values = (self.profile.kinds & ~np.uint16(Cell.EMPTY)).tolist()
@@ -162,7 +165,7 @@ class Sheet(NamedTuple):
 
     def find(self, wanted: Sequence[str]) -> list[int]:
         """The places of columns that the user named."""
-        labels = self.labels()
+        labels = self.labels
         names, places = list(labels.values()), {name: place for place, name in labels.items()}
         found = []
         for name in with_ranges(wanted, names) if wanted else ():
@@ -189,7 +192,7 @@ class Sheet(NamedTuple):
         self, places: Iterable[int], as_text: Iterable[int | None], options: Options, decimal: str
     ) -> list[Field]:
         """The metadata. `decimal` is the signatures' mark; ids are among those `as_text`."""
-        labels, kinds, text = self.labels(), self.profile.kinds, set(as_text)
+        labels, kinds, text = self.labels, self.profile.kinds, set(as_text)
         known = options.known_columns or (options.library.schema if options.library else ())
         spelled = Counter(map(loose, labels.values()))
         models = {loose(each.name): each for each in known if spelled[loose(each.name)] == 1}

@@ -30,7 +30,7 @@ def transposed_contents(sheet: Sheet, options: Options) -> Contents:
     """`id` and `signature` name the file's own columns: the features' names, and the values."""
     from scipy.sparse import vstack
 
-    labels = sheet.labels()
+    labels = sheet.labels
     require_width(sheet.rows, sheet.name)
     if not sheet.rows:
         raise InputError(f"{sheet.name} has no rows, so transposed it has no features")
