@@ -9,9 +9,16 @@ import numpy as np
 from cuda.bindings import nvrtc
 
 from sigsim_kernels.cuda import programs
+from sigsim_kernels.expressions import parse
+from sigsim_kernels.metrics import METRICS, Formula, Metric, Scoring
 
 ARCHITECTURES = ("sm_75", "sm_80", "sm_90", "sm_100")
 U8, U16, U64, I32, I64, F32, F64 = map(np.dtype, ("u1", "u2", "u8", "i4", "i8", "f4", "f8"))
+PACKED, DENSE = programs.Stored("PACKED", np.dtype("u4")), programs.Stored("DENSE", F32)
+CSR = programs.Stored("CSR", U16, U64)
+LAGGED = Scoring(METRICS["xcorr"], absolute=True)
+EVERY_OPERATION = "-I**2 / max(Q, +T)**0.3 + min(log(I), exp(Q)) * abs(sqrt(T) - 1.5)"
+OWN = Scoring(Metric(Formula.OWN, expression=parse(EVERY_OPERATION)))
 PROGRAMS = [
     programs.BIT_POPCOUNT,
     programs.KEEP_BEST,
@@ -25,30 +32,41 @@ PROGRAMS = [
     programs.dense_tiles(programs.tile_shape(50), F32, 1, weighted=False),
     programs.dense_tiles(programs.tile_shape(1), F64, 1, weighted=True),
     *(programs.sparse_rows(*types) for types in ((U8, U16, I32), (I64, U64, I64), (F32, U16, F64))),
-    programs.general("PACKED", np.dtype("u4"), U16, F64),
-    programs.general("DENSE", F32, U16, F64),
-    programs.general("CSR", U16, U64, I64),
+    programs.general(PACKED, F64).for_scoring(OWN),
+    programs.general(DENSE, F64).for_scoring(LAGGED),
+    programs.general(CSR, I64),
+    programs.centred_rows(centred=True),
+    programs.unit_rows(DENSE, np.dtype("f2"), centred=True, weighted=False),
+    programs.unit_rows(PACKED, F32, centred=False, weighted=True),
+    programs.correlate(DENSE, centred=True, weighted=False, estimated=False),
+    programs.correlate(CSR, centred=True, weighted=True, estimated=True).for_scoring(LAGGED),
+    programs.SUM_UNITS,
+    *(programs.gradient(stored, 1024, squared=False) for stored in (PACKED, DENSE, CSR)),
+    programs.gradient(PACKED, 10_000, squared=True),
 ]
+USERS_KERNEL = 'extern "C" __global__ void own(const float* __restrict__ x, void* y, long n) {}'
 FROM_SM_80 = [programs.dense_tiles(programs.tile_shape(1000), F32, 2, weighted=False)]
 
 
-def complaint(program: programs.Program, architecture: str) -> str:
+def complaint(name: object, source: str, architecture: str) -> str:
     """The compiler's errors and warnings, or nothing."""
-    _, handle = nvrtc.nvrtcCreateProgram(program.source().encode(), b"kernel.cu", 0, [], [])
+    _, handle = nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], [])
     options = [o.encode() for o in (*programs.COMPILER_OPTIONS, f"-arch={architecture}")]
     (status,) = nvrtc.nvrtcCompileProgram(handle, len(options), options)
     log = b" " * nvrtc.nvrtcGetProgramLogSize(handle)[1]
     nvrtc.nvrtcGetProgramLog(handle, log)
     text = log.decode().strip("\0 \n")
     failed = text or status != nvrtc.nvrtcResult.NVRTC_SUCCESS
-    return f"{program} for {architecture}: {status.name}\n{text}" if failed else ""
+    return f"{name} for {architecture}: {status.name}\n{text}" if failed else ""
 
 
 def main() -> int:
     names = (path.name for path in files("sigsim_kernels.cuda").iterdir())
     sources = {name.removesuffix(".cu") for name in names if name.endswith(".cu")}
-    unlisted = sources - {program.name for program in PROGRAMS}
-    jobs = [*product(PROGRAMS, ARCHITECTURES), *product(FROM_SM_80, ARCHITECTURES[1:])]
+    unlisted = sources - {program.name for program in PROGRAMS} - {"parameters"}
+    pairs = [*product(PROGRAMS, ARCHITECTURES), *product(FROM_SM_80, ARCHITECTURES[1:])]
+    jobs = [(program, program.source(), architecture) for program, architecture in pairs]
+    jobs.append(("parameters", programs.with_parameter_probe(USERS_KERNEL, "own"), "sm_75"))
     with ThreadPoolExecutor() as pool:
         complaints = [text for text in pool.map(lambda job: complaint(*job), jobs) if text]
     complaints += [f"{name}.cu is missing from PROGRAMS" for name in sorted(unlisted)]

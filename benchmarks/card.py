@@ -9,22 +9,26 @@ import cupy
 
 from harness import host_gigabytes, verdict
 
-Cases = dict[str, tuple[Callable[[Any, int], None], int]]  # with the number of rows for each
+Cases = dict[str, tuple[Callable[..., None], int]]  # with the number of rows for each
 
 
-def run_cases(cases: Cases, description: str, parents: str, read: Callable[[str], Any]) -> int:
+def run_cases(
+    cases: Cases, description: str, parents: str = "", read: Callable[[str], Any] | None = None
+) -> int:
+    """With `read`, a case gets the parents of its rows before their number."""
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("parents", help=parents)
+    if read:
+        parser.add_argument("parents", help=parents)
     parser.add_argument("--case", choices=cases, action="append", help="by default, all")
     parser.add_argument("--scale", type=float, default=1, help="a factor on the numbers of rows")
     arguments = parser.parse_args()
-    fingerprints = read(arguments.parents)
+    given = [read(arguments.parents)] if read else []
     card = cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
-    print(f"{card}; rows grown from {len(fingerprints):,} fingerprints")
+    print(f"{card}; rows grown from {len(given[0]):,} fingerprints" if given else card)
     for name in arguments.case or cases:
         run, rows = cases[name]
         release()
-        run(fingerprints, int(rows * arguments.scale))
+        run(*given, int(rows * arguments.scale))
     return verdict()
 
 

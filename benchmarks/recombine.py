@@ -33,14 +33,16 @@ def block_makers(parents: np.ndarray, rows: int) -> list[partial]:
     return [partial(children, parents, 1 + number, size) for number, size in enumerate(sizes)]
 
 
-def library(parents: np.ndarray, rows: int, ids: object = None) -> sigsim.Signatures:
+def library(
+    parents: np.ndarray, rows: int, ids: object = None, metadata: object = None
+) -> sigsim.Signatures:
     """Lazy: each block is made on the GPU when it is asked for."""
     meta = cupy.empty((0, WORDS), np.uint64)
     blocks = [
         da.from_delayed(dask.delayed(make)(), (make.args[-1], WORDS), meta=meta)
         for make in block_makers(parents, rows)
     ]
-    return sigsim.from_array(da.concatenate(blocks), ids, kind="packed", device="gpu")
+    return sigsim.from_array(da.concatenate(blocks), ids, metadata, kind="packed", device="gpu")
 
 
 def queries(parents: np.ndarray, count: int) -> np.ndarray:

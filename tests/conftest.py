@@ -59,6 +59,11 @@ def sketches():
 
 
 @pytest.fixture
+def waveforms():
+    return real_data("waveforms")
+
+
+@pytest.fixture
 def rdkit():
     return pytest.importorskip("rdkit.Chem", reason="needs RDKit")
 

@@ -56,12 +56,47 @@ def bit_scores(rows, queries, metric="ruzicka", alpha=0, beta=0):
     return formula(metric, shared, *totals, alpha, beta)
 
 
+def correlations(rows, queries, max_lag, absolute=False):
+    """[row, query]: the best score within the lags, and its lag."""
+    rows, queries = (np.atleast_2d(side).astype(np.longdouble) for side in (rows, queries))
+    rows, queries = (side - side[:, :1] for side in (rows, queries))
+    rows, queries = (side - side.mean(axis=1, keepdims=True) for side in (rows, queries))
+    width, totals = rows.shape[1], ((queries**2).sum(axis=1), (rows**2).sum(axis=1)[:, None])
+    lags = np.array(sorted(range(-max_lag, max_lag + 1), key=lambda lag: (abs(lag), lag)))
+    padded = np.pad(rows, [(0, 0), (max_lag, max_lag)])
+    shifted = (padded[:, max_lag + lag :][:, :width] for lag in lags)
+    by_lag = np.stack([formula("cosine", part @ queries.T, *totals) for part in shifted])
+    sizes = np.abs(by_lag) if absolute else by_lag
+    best = (sizes >= sizes.max(axis=0) - 1e-13).argmax(axis=0)
+    return np.take_along_axis(by_lag, best[None], 0)[0], lags[best]
+
+
+def signed_hits(all_scores, absolute, lags=None, **selection):
+    found = hits(np.abs(all_scores) if absolute else all_scores, **selection)
+    pairs = found["target_id"], found["query_id"]
+    found["score"] = all_scores[pairs]
+    return found if lags is None else found.assign(lag=lags[pairs])
+
+
+def separated(found, least, k=None):
+    """Going down each query's hits, those that are far enough from the ones kept."""
+    kept = []
+    for _, own in found.groupby("query_id"):
+        places = {}
+        for index, place in own["target_id"].items():
+            if all(abs(place - other) >= least for other in places.values()):
+                places[index] = place
+        kept += list(places)[:k]
+    found = found.loc[kept].reset_index(drop=True)
+    return found.assign(rank=found.groupby("query_id").cumcount() + 1)
+
+
 def hits(all_scores, k=None, threshold=None):
     k = 10 if k is None and threshold is None else k
     parts = []
     for query, column in enumerate(all_scores.T):
         order = np.argsort(-column, kind="stable")
-        order = order[column[order] >= (-1 if threshold is None else threshold)][:k]
+        order = order[column[order] >= (-np.inf if threshold is None else threshold)][:k]
         parts.append((np.full(len(order), query), order, column[order], np.arange(len(order)) + 1))
     columns = map(np.concatenate, zip(*parts, strict=True))
     return pd.DataFrame(dict(zip(["query_id", "target_id", "score", "rank"], columns, strict=True)))

@@ -34,7 +34,18 @@ def to_host(array: Array) -> np.ndarray:
 
 
 def to_device(array: Array, *, gpu: bool) -> Array:
-    return array_module(True).asarray(array) if gpu else to_host(array)
+    if not gpu:
+        return to_host(array)
+    from sigsim_kernels.cuda.transfer import to_gpu
+
+    return to_gpu(array)
+
+
+def sliding(array: Array, width: int) -> Array:
+    """A view of every run of this width along the last axis."""
+    shape = *array.shape[:-1], max(0, array.shape[-1] - width + 1), width
+    strides = *array.strides, array.strides[-1]
+    return module_of(array).lib.stride_tricks.as_strided(array, shape, strides)
 
 
 def running_starts(lengths: Array) -> Array:

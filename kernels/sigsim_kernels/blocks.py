@@ -1,4 +1,4 @@
-"""The layouts in which rows are scored: packed bits, dense values, CSR, and CSR with a filter."""
+"""The layouts in which rows are scored: packed bits, dense values, windows, and CSR."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from sigsim_kernels.arrays import (
     run_of,
     run_of_each,
     running_starts,
+    sliding,
     to_device,
 )
 
@@ -246,6 +247,63 @@ class DenseBlock:
 
 
 @dataclass(frozen=True, eq=False)
+class WindowBlock:
+    """Rows that overlap in one run of samples."""
+
+    samples: Array
+    width: int
+    step: int
+    span: ValueRange
+    firsts: Array | None = None  # each row's first sample, once some windows are left out
+
+    @property
+    def rows(self) -> int:
+        if self.firsts is not None:
+            return len(self.firsts)
+        return window_count(len(self.samples), self.width, self.step)
+
+    @property
+    def arrays(self) -> tuple[Array, ...]:
+        return (self.samples,) if self.firsts is None else (self.samples, self.firsts)
+
+    @property
+    def most_entries(self) -> int:
+        return self.width
+
+    def moved(self, *, gpu: bool) -> WindowBlock:
+        firsts = None if self.firsts is None else to_device(self.firsts, gpu=gpu)
+        return replace(self, samples=to_device(self.samples, gpu=gpu), firsts=firsts)
+
+    def detached(self) -> WindowBlock:
+        return replace(self, samples=_owned(self.samples))
+
+    def take(self, rows: Array) -> WindowBlock:
+        return replace(self, firsts=self.first_samples(rows))
+
+    def first_samples(self, rows: Array) -> Array:
+        rows = module_of(self.samples).asarray(rows, np.int64)
+        return rows * self.step if self.firsts is None else self.firsts[rows]
+
+    def cells(self, rows: slice) -> Array:
+        """A view, unless some windows are left out."""
+        every = sliding(self.samples, self.width)
+        return every[:: self.step][rows] if self.firsts is None else every[self.firsts[rows]]
+
+    def to_dense(self) -> Array:
+        return module_of(self.samples).ascontiguousarray(self.cells(slice(None)))
+
+    def to_csr(self) -> Csr:
+        return DenseBlock(self.to_dense(), self.span).to_csr()
+
+    def describe(self) -> str:
+        return f"windows of {self.samples.dtype}"
+
+
+def window_count(samples: int, width: int, step: int) -> int:
+    return max(0, (samples - width) // step + 1)
+
+
+@dataclass(frozen=True, eq=False)
 class CsrBlock:
     matrix: Csr
     span: ValueRange
@@ -308,11 +366,13 @@ class CountBlock(CsrBlock):
         return f"{super().describe()} with a {self.levels.width}-bit filter"
 
 
-Block: TypeAlias = BitBlock | DenseBlock | CsrBlock
+Block: TypeAlias = BitBlock | DenseBlock | WindowBlock | CsrBlock
 
 
 def subset(block: Block, rows: np.ndarray) -> Block:
     """Rows in ascending order, to serve as queries: without a filter, and a view where possible."""
+    if isinstance(block, WindowBlock):
+        return DenseBlock(block.take(rows).to_dense(), block.span)
     if isinstance(block, CountBlock):
         block = CsrBlock(block.matrix, block.span, block.most_entries)
     if len(rows) == block.rows:

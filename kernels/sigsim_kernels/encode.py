@@ -13,6 +13,7 @@ from sigsim_kernels.blocks import (
     CsrBlock,
     DenseBlock,
     ValueRange,
+    WindowBlock,
     column_type,
     pack,
     packed_bytes,
@@ -53,10 +54,16 @@ def encode_packed(words: Array, width: int) -> BitBlock:
     return BitBlock.from_words(padded.view(np.uint32), width)
 
 
+def encode_windows(samples: Array, width: int, step: int) -> WindowBlock:
+    """For finite samples."""
+    span = _value_range(samples)
+    return WindowBlock(_narrowed(samples, span), width, step, span)
+
+
 def refuse_negative(block: Block, objection: str) -> None:
     if isinstance(block, BitBlock) or block.span.lowest >= 0:
         return
-    matrix = block.matrix if isinstance(block, CsrBlock) else block.values
+    matrix = block.matrix if isinstance(block, CsrBlock) else block.to_dense()
     _refuse_first(matrix, lambda cells: cells < 0, f"is negative, which {objection}")
 
 

@@ -3,7 +3,15 @@
 import numpy as np
 
 from sigsim_kernels.arrays import is_nonzero, module_of
-from sigsim_kernels.blocks import BitBlock, Block, CountBlock, CsrBlock, DenseBlock, column_type
+from sigsim_kernels.blocks import (
+    BitBlock,
+    Block,
+    CountBlock,
+    CsrBlock,
+    DenseBlock,
+    WindowBlock,
+    column_type,
+)
 from sigsim_kernels.levels import (
     MOST_TOTAL,
     NARROWEST_FILTER,
@@ -18,7 +26,7 @@ FILTER_OVER_SPARSE = 4
 
 
 def fastest_layout(block: Block) -> Block:
-    if isinstance(block, BitBlock | CountBlock) or not block.rows:
+    if isinstance(block, BitBlock | CountBlock | WindowBlock) or not block.rows:
         return block
     values, rows, span = block.arrays[0], block.rows, block.span
     dense = isinstance(block, DenseBlock)

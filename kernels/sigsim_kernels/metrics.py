@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sigsim_kernels.blocks import ValueRange
+from sigsim_kernels.expressions import Expression
 
 
 class Formula(IntEnum):
@@ -17,13 +18,16 @@ class Formula(IntEnum):
     DICE = 1
     TVERSKY = 2
     CONTAINMENT = 3
-    COSINE = 4
-    PEARSON = 5
+    OWN = 4  # a user's `Expression`
+    COSINE = 5
+    PEARSON = 6
 
 
 class Metric(NamedTuple):
     formula: Formula
     presence: bool = False  # every value that is not zero counts as 1
+    lagged: bool = False
+    expression: Expression | None = None
 
     @property
     def min_based(self) -> bool:
@@ -41,6 +45,7 @@ METRICS = {
     "containment": Metric(Formula.CONTAINMENT, presence=True),
     "cosine": Metric(Formula.COSINE),
     "pearson": Metric(Formula.PEARSON),
+    "xcorr": Metric(Formula.PEARSON, lagged=True),
 }
 
 
@@ -53,6 +58,17 @@ class Scoring:
     beta: float = 0.0
     target_weights: np.ndarray | None = None
     query_weights: np.ndarray | None = None
+    max_lag: int = 0  # below the width
+    absolute: bool = False  # hits rank by the size of their scores
+
+    @property
+    def lags(self) -> int:
+        return 2 * self.max_lag + 1
+
+    @property
+    def tagged(self) -> bool:
+        """Whether hits carry a lag or a sign. See `Hits.tag`."""
+        return self.absolute or self.metric.lagged
 
     @cached_property
     def target_weight_span(self) -> ValueRange:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sigsim_kernels.arrays import backend, converted, first_true, module_of
-from sigsim_kernels.blocks import Block, DenseBlock
+from sigsim_kernels.blocks import Block, DenseBlock, WindowBlock
 from sigsim_kernels.encode import encode, refuse_negative
 from sigsim_kernels.errors import BadRowError
 
@@ -12,7 +12,7 @@ def normalized(block: Block) -> Block:
     """A row of zeros stays as it is."""
     refuse_negative(block, "cannot be normalized")
     xp = module_of(block.arrays[0])
-    matrix = None if isinstance(block, DenseBlock) else block.to_csr()
+    matrix = None if isinstance(block, DenseBlock | WindowBlock) else block.to_csr()
     values = converted(block.to_dense() if matrix is None else matrix.values, np.float64)
     starts = xp.arange(block.rows + 1) * block.width if matrix is None else matrix.starts
     totals = backend(values, "rows").sums_in_order(values.ravel(), starts)

@@ -1,4 +1,4 @@
-"""Choose the kernel for a kind of block and a batch of queries. Every kernel gives equal scores."""
+"""Choose the kernel for a kind of block and a batch of queries."""
 
 import math
 from enum import Enum, auto
@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sigsim_kernels.arrays import on_gpu
 from sigsim_kernels.block_set import Alike
-from sigsim_kernels.blocks import BitBlock, Block, CountBlock, CsrBlock, DenseBlock
+from sigsim_kernels.blocks import BitBlock, Block, CountBlock, CsrBlock, DenseBlock, WindowBlock
 from sigsim_kernels.errors import SumOverflowError
+from sigsim_kernels.estimates import most_queries
 from sigsim_kernels.levels import MOST_TOTAL, WIDEST_FILTERED
 from sigsim_kernels.metrics import Formula, Scoring
 from sigsim_kernels.queries import BATCH_CELLS
@@ -17,6 +19,8 @@ LARGEST_SUM = 1e300
 LARGEST_FLOAT32_SUM = 1e37
 MOST_PLANES = 32
 WIDEST_TILED = 1 << 20  # float32's error bound holds, and sums of bytes fit 32 bits
+WIDEST_CORRELATED = 1 << 26
+ALWAYS_CORRELATED_WIDTH = 256  # up to here bits and sparse rows lose little by passing as dense
 LARGEST_FILTERED_OFFSET = 0.9  # of the highest value; beyond it, scores differ by mere roundings
 # Below this, Tversky's rounding errors could outweigh a shared unit and break the filter's bound.
 LEAST_FILTERED_TVERSKY_WEIGHT = 1e-4
@@ -28,6 +32,7 @@ class Kernel(Enum):
     BYTES = auto()  # dense bytes
     TILES = auto()  # other dense values; as a filter unless float32 is exact
     POSTINGS = auto()  # sparse rows
+    CORRELATION = auto()  # products of dense rows, at any lag; it adds in an order of its own
     GENERAL = auto()
 
 
@@ -35,6 +40,7 @@ class Route(NamedTuple):
     kernel: Kernel
     largest_sum: float
     whole: bool  # so that every sum is exact, in any order
+    searching: bool  # or else every score is wanted
 
     @property
     def sum_type(self) -> np.dtype:
@@ -68,21 +74,22 @@ def choose_route(targets: Alike, queries: Block, scoring: Scoring, *, searching:
         and metric.formula != Formula.PEARSON
         and largest_sum < 2**63
     )
-    route = Route(Kernel.GENERAL, largest_sum, whole)
+    route = Route(Kernel.GENERAL, largest_sum, whole, searching)
     tops = target_top, query_top
-    return route._replace(kernel=_kernel(route, targets, queries, scoring, tops, searching))
+    return route._replace(kernel=_kernel(route, targets, queries, scoring, tops))
 
 
 def _kernel(
-    route: Route,
-    targets: Alike,
-    queries: Block,
-    scoring: Scoring,
-    tops: tuple[float, float],
-    searching: bool,
+    route: Route, targets: Alike, queries: Block, scoring: Scoring, tops: tuple[float, float]
 ) -> Kernel:
     """`tops` bound the weighted values of the targets and of the queries."""
     block, metric, (target_top, query_top) = targets.blocks[0], scoring.metric, tops
+    if not metric.min_based and _correlates(route, block, queries, scoring):
+        return Kernel.CORRELATION
+    if scoring.absolute:  # the other kernels' filters know nothing of tags
+        return Kernel.GENERAL
+    # A filter relies on a score that rises with what is shared, as a user's own need not.
+    searching = route.searching and metric.formula != Formula.OWN
     may_filter = (
         searching
         and route.whole
@@ -102,6 +109,8 @@ def _kernel(
             return Kernel.GENERAL
         one_plane = largest_term == 1 and block.width <= WIDEST_FILTERED
         return Kernel.FILTER if may_filter and one_plane else Kernel.PLANES
+    if isinstance(block, WindowBlock):
+        return Kernel.GENERAL
     if isinstance(block, DenseBlock):
         if not metric.min_based or block.width > WIDEST_TILED:
             return Kernel.GENERAL
@@ -119,8 +128,20 @@ def _kernel(
     return Kernel.POSTINGS if metric.min_based or route.whole else Kernel.GENERAL
 
 
-def largest_batch(targets: Alike, queries: Block, kernel: Kernel) -> int:
+def _correlates(route: Route, block: Block, queries: Block, scoring: Scoring) -> bool:
+    if scoring.metric.lagged:
+        return True
+    if queries.width != block.width or route.sum_type != np.float64:
+        return False
+    if isinstance(block, DenseBlock | WindowBlock):
+        return block.width <= WIDEST_CORRELATED
+    return not route.whole and block.width <= ALWAYS_CORRELATED_WIDTH
+
+
+def largest_batch(targets: Alike, queries: Block, scoring: Scoring, kernel: Kernel) -> int:
     """How many queries may be laid out at once."""
+    if kernel is Kernel.CORRELATION:
+        return most_queries(queries.width, scoring.max_lag, on_gpu(targets.blocks[0].arrays[0]))
     entries = max(1, queries.most_entries)
     if isinstance(targets.blocks[0], CsrBlock) and kernel is not Kernel.GENERAL:
         return max(1, 2 * BATCH_CELLS // entries)

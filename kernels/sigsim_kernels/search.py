@@ -14,7 +14,8 @@ def find_hits(blocks: BlockSet, queries: Block, scoring: Scoring, selection: Sel
     if selection.k is not None and selection.k >= blocks.rows:
         selection = selection._replace(k=None)
     device = backend(blocks.kinds[0].blocks[0].arrays[0], "search")
-    return device.find_hits(blocks, queries, scoring, selection)
+    hits = device.find_hits(blocks, queries, scoring, selection)
+    return hits.untagged_rows() if scoring.tagged else hits
 
 
 def score_block(block: Block, queries: Block, scoring: Scoring) -> Array:

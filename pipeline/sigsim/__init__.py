@@ -1,6 +1,6 @@
 """Exact similarity search over very large tables of signatures.
 
-The names in `__all__` are the public interface. Submodules are private.
+The names in `__all__` are the public interface. Submodules but `ml` are private.
 """
 
 from importlib import import_module
@@ -15,8 +15,11 @@ from sigsim.errors import (
 )
 
 if TYPE_CHECKING:
-    from sigsim.constructors import from_array, from_frame, read
+    from sigsim import ml
+    from sigsim.constructors import from_array, from_frame, from_signal, read
+    from sigsim.kernel_map import map_kernel
     from sigsim.runtime.cluster import connect
+    from sigsim.search.metrics import register_metric
     from sigsim.signatures import Signatures
     from sigsim.sparse import to_sparse_dask_array
 
@@ -31,7 +34,11 @@ __all__ = [
     "connect",
     "from_array",
     "from_frame",
+    "from_signal",
+    "map_kernel",
+    "ml",
     "read",
+    "register_metric",
     "to_sparse_dask_array",
 ]
 
@@ -41,12 +48,17 @@ _HOMES = {
     "connect": "runtime.cluster",
     "from_array": "constructors",
     "from_frame": "constructors",
+    "from_signal": "constructors",
+    "map_kernel": "kernel_map",
     "read": "constructors",
+    "register_metric": "search.metrics",
     "to_sparse_dask_array": "sparse",
 }
 
 
 def __getattr__(name: str) -> Any:
+    if name == "ml":
+        return import_module("sigsim.ml")
     if name not in _HOMES:
         raise AttributeError(f"module 'sigsim' has no attribute {name!r}")
     return getattr(import_module(f"sigsim.{_HOMES[name]}"), name)

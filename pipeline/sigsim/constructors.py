@@ -10,6 +10,7 @@ from sigsim.inputs.files import Path, find_files
 from sigsim.inputs.formats import FORMATS, read_files
 from sigsim.inputs.frames import frame_contents
 from sigsim.inputs.options import Options
+from sigsim.inputs.signals import signal_contents
 from sigsim.runtime.devices import Device, resolve_device
 from sigsim.signatures import Signatures
 from sigsim.table.metadata import column_names
@@ -33,6 +34,7 @@ def read(
     decimal: str | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
+    step: int | None = None,
     on_error: str = "fail",
     device: str = "auto",
     partition_rows: int | None = None,
@@ -49,6 +51,7 @@ def read(
     decimal: "." or ",", where a table leaves it open. It also allows thousands marks.
     encoding: of text that is not Unicode or Western European.
     sheet: of a workbook that has several.
+    step: take a .npy file for a record, as `from_signal` does; it needs `width` too.
     storage_options: for fsspec.
 
     The other options are those of `from_frame`.
@@ -68,6 +71,7 @@ def read(
         decimal=decimal,
         encoding=encoding,
         sheet=sheet,
+        step=step,
         on_error=on_error,
         partition_rows=partition_rows,
     )
@@ -160,3 +164,26 @@ def from_array(
     resolved = resolve_device(device)
     contents = array_contents(x, options, "the array", ids=ids, metadata=metadata)
     return Signatures(assemble([contents], options, resolved))
+
+
+def from_signal(
+    record: Any,
+    *,
+    width: int,
+    step: int = 1,
+    on_error: str = "fail",
+    device: str = "auto",
+    partition_rows: int | None = None,
+) -> Signatures:
+    """Take the windows of a long record for signatures. A window's id is its first sample.
+
+    record: a NumPy, CuPy or Dask vector, a series or a list. The windows are not copied out of
+        it, so leave it unchanged.
+    width, step: a window's samples, and those from its start to the next window's.
+    on_error: "skip" leaves out the windows that hold a NaN, an infinity or a masked sample.
+
+    The other options are those of `from_frame`.
+    """
+    options = Options(width=width, step=step, on_error=on_error, partition_rows=partition_rows)
+    resolved = resolve_device(device)
+    return Signatures(assemble([signal_contents(record, options)], options, resolved))

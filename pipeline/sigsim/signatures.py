@@ -11,7 +11,7 @@ import pandas as pd
 
 from sigsim.inputs.options import Options
 from sigsim.search.alignment import prepare_queries
-from sigsim.search.options import ScoringOptions, make_selection
+from sigsim.search.options import ScoringOptions
 from sigsim.search.plan import ITSELF, plan_search
 from sigsim.table.skips import SkipLog
 from sigsim.table.table import Table
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 class Signatures:
     """A lazy, partitioned, immutable table of signatures, with ids and metadata.
 
-    Make one with `sigsim.read`, `sigsim.from_frame` or `sigsim.from_array`.
+    Make one with `sigsim.read`, `from_frame`, `from_array` or `from_signal`.
     """
 
     def __init__(self, table: Table) -> None:
@@ -125,9 +125,12 @@ class Signatures:
         *,
         k: int | None = None,
         threshold: float | None = None,
+        min_separation: int | None = None,
         metric: str = "ruzicka",
         alpha: float | None = None,
         beta: float | None = None,
+        max_lag: int | None = None,
+        absolute: bool = False,
         weights: Any = None,
         query_weights: Any = None,
         columns: str | Iterable[str] | None = None,
@@ -141,18 +144,29 @@ class Signatures:
             library of molecules, a SMILES or a list of them.
         k, threshold: keep the best k rows that score at least the threshold. With neither, k is
             10. Ties go to the earlier row.
+        min_separation: among the windows of a record, drop a hit that starts fewer samples than
+            this from a better one that is kept.
         metric: ruzicka (also tanimoto, minmax), jaccard, dice, tversky (with `alpha` and `beta`),
-            containment, cosine or pearson.
+            containment, cosine, pearson, xcorr (with `max_lag`; it adds the column `lag`), or a
+            name from `register_metric`.
+        absolute: rank correlations, and hold them to the threshold, by size. They keep their sign.
         weights: a factor for each feature, on both sides. `query_weights` replaces them on the
             query's side.
         columns, query_columns: metadata to add, of the targets and of the queries.
         rows: add `query_row` and `target_row`, the row numbers of `score` and `to_dask_array`.
         compute: if False, return a lazy Dask or Dask-cuDF frame, which need not fit in memory.
         """
-        options = ScoringOptions(metric, alpha, beta, weights, query_weights)
-        selection, given = make_selection(k, threshold), _unwrapped(queries)
+        options = ScoringOptions(metric, alpha, beta, weights, query_weights, max_lag, absolute)
+        selection, given = options.selection(k, threshold), unwrapped(queries)
         plan = plan_search(
-            self._table, given, selection, options, columns, query_columns, rows=rows
+            self._table,
+            given,
+            selection,
+            options,
+            columns,
+            query_columns,
+            rows=rows,
+            min_separation=min_separation,
         )
         return plan.frame() if compute else plan.lazy_frame()
 
@@ -161,9 +175,12 @@ class Signatures:
         *,
         k: int | None = None,
         threshold: float | None = None,
+        min_separation: int | None = None,
         metric: str = "ruzicka",
         alpha: float | None = None,
         beta: float | None = None,
+        max_lag: int | None = None,
+        absolute: bool = False,
         weights: Any = None,
         query_weights: Any = None,
         columns: str | Iterable[str] | None = None,
@@ -176,9 +193,12 @@ class Signatures:
             ITSELF,
             k=k,
             threshold=threshold,
+            min_separation=min_separation,
             metric=metric,
             alpha=alpha,
             beta=beta,
+            max_lag=max_lag,
+            absolute=absolute,
             weights=weights,
             query_weights=query_weights,
             columns=columns,
@@ -193,6 +213,8 @@ class Signatures:
         metric: str = "ruzicka",
         alpha: float | None = None,
         beta: float | None = None,
+        max_lag: int | None = None,
+        absolute: bool = False,
         weights: Any = None,
         query_weights: Any = None,
     ) -> pd.DataFrame:
@@ -202,7 +224,7 @@ class Signatures:
         """
         from sigsim.search.scores import distance_frame
 
-        options = ScoringOptions(metric, alpha, beta, weights, query_weights)
+        options = ScoringOptions(metric, alpha, beta, weights, query_weights, max_lag, absolute)
         return distance_frame(self._table, options)
 
     def score(
@@ -212,14 +234,16 @@ class Signatures:
         metric: str = "ruzicka",
         alpha: float | None = None,
         beta: float | None = None,
+        max_lag: int | None = None,
+        absolute: bool = False,
         weights: Any = None,
         query_weights: Any = None,
     ) -> da.Array:
         """Every score, rows by queries, with blocks on the device. The options are `search`'s."""
         from sigsim.search.scores import score_array
 
-        options = ScoringOptions(metric, alpha, beta, weights, query_weights)
-        return score_array(self._table, prepare_queries(self._table, _unwrapped(queries), options))
+        options = ScoringOptions(metric, alpha, beta, weights, query_weights, max_lag, absolute)
+        return score_array(self._table, prepare_queries(self._table, unwrapped(queries), options))
 
     def join(
         self,
@@ -253,5 +277,5 @@ class Signatures:
         return column_array(self._table, name)
 
 
-def _unwrapped(queries: Any) -> Any:
-    return queries._table if isinstance(queries, Signatures) else queries
+def unwrapped(given: Any) -> Any:
+    return given._table if isinstance(given, Signatures) else given

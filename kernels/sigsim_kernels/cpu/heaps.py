@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from sigsim_kernels.hits import Hits
+from sigsim_kernels.hits import TAG_BITS, Hits
 
 
 class Heaps(NamedTuple):
@@ -76,11 +76,13 @@ def keep(heaps: Heaps, query: int, score: float, row: int) -> None:
 
 
 @njit(nogil=True, cache=True)
-def offer(heaps: Heaps, tile: np.ndarray, rows: np.ndarray) -> None:
-    """`tile` holds scores, rows by queries."""
+def offer(heaps: Heaps, tile: np.ndarray, rows: np.ndarray, tags: np.ndarray | None) -> None:
+    """`tile` holds scores, rows by queries; NaN is never kept. `tags` join the rows' numbers."""
     floors = heaps.floors
     for line in range(tile.shape[0]):
         for query in range(tile.shape[1]):
             score = tile[line, query]
-            if score >= floors[query] and would_keep(heaps, query, score, rows[line]):
-                keep(heaps, query, score, rows[line])
+            if score >= floors[query]:
+                row = rows[line] if tags is None else rows[line] << TAG_BITS | tags[line, query]
+                if would_keep(heaps, query, score, row):
+                    keep(heaps, query, score, row)

@@ -29,3 +29,8 @@ def _set_level_bits(
                 mixed = ((feature ^ feature >> half) + np.uint64(level)) * np.uint64(SECOND_MIXER)
                 bit = np.int64(mixed >> half) & (width - 1)
                 words[row, bit // 32] |= 1 << bit % 32
+
+
+def products(rows: np.ndarray, lines: np.ndarray) -> np.ndarray:
+    """Of each row with each line, as float32."""
+    return rows @ lines.T

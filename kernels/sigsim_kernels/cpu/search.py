@@ -1,18 +1,16 @@
 """Share tiles and batches of queries among threads, and reduce their scores."""
 
-import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 from typing import TypeVar
 
-import numba
 import numpy as np
 
 from sigsim_kernels.block_set import BlockSet
 from sigsim_kernels.blocks import Block, subset
+from sigsim_kernels.cpu.correlation import Correlation
 from sigsim_kernels.cpu.heaps import Heaps
-from sigsim_kernels.cpu.tiles import SCORERS, Scorer, Tile
+from sigsim_kernels.cpu.threads import in_threads, thread_count
+from sigsim_kernels.cpu.tiles import BitFilter, BitPlanes, Bytes, General, Scorer, SparseRows, Tile
 from sigsim_kernels.hits import Hits, Selection
 from sigsim_kernels.metrics import Scoring
 from sigsim_kernels.routes import Kernel, Route, choose_route, largest_batch
@@ -23,6 +21,15 @@ FILTERED_TILE_PAIRS = 1 << 19  # no scores are stored
 TILE_ENTRIES = 1 << 19
 HEAP_ENTRIES = 1 << 24
 SCATTERING_STEP = (5**0.5 - 1) / 2
+SCORERS = {
+    Kernel.FILTER: BitFilter,
+    Kernel.PLANES: BitPlanes,
+    Kernel.BYTES: Bytes,
+    Kernel.TILES: General,  # whose inner loop is a vector of queries already
+    Kernel.POSTINGS: SparseRows,
+    Kernel.CORRELATION: Correlation,
+    Kernel.GENERAL: General,
+}
 
 Result = TypeVar("Result")
 Share = Sequence[tuple[Scorer, Tile]]
@@ -83,9 +90,9 @@ def _run(
     kinds = blocks.kinds
     routes = [choose_route(kind, queries, scoring, searching=searching) for kind in kinds]
     for kind, route in zip(kinds, routes, strict=True):
-        batch = min(batch, queries.rows, largest_batch(kind, queries, route.kernel))
+        batch = min(batch, queries.rows, largest_batch(kind, queries, scoring, route.kernel))
     tiles, firsts = _tiles(blocks, routes, batch), range(0, queries.rows, batch)
-    shares = min(len(tiles), -(-_threads() // len(firsts)))
+    shares = min(len(tiles), -(-thread_count() // len(firsts)))
 
     def run_share(place: tuple[int, int]) -> Result:
         first, share = place
@@ -98,7 +105,7 @@ def _run(
         return job([(scorers[tile.kind], tile) for tile in tiles[share::shares]], numbers)
 
     places = [(first, share) for first in firsts for share in range(shares)]
-    return list(_pool(os.getpid()).map(run_share, places))
+    return in_threads(run_share, places)
 
 
 def _tiles(blocks: BlockSet, routes: Sequence[Route], batch: int) -> list[Tile]:
@@ -107,21 +114,10 @@ def _tiles(blocks: BlockSet, routes: Sequence[Route], batch: int) -> list[Tile]:
     for number, (kind, route) in enumerate(zip(blocks.kinds, routes, strict=True)):
         step = (FILTERED_TILE_PAIRS if route.kernel is Kernel.FILTER else TILE_PAIRS) // batch
         if route.kernel not in (Kernel.FILTER, Kernel.PLANES):  # its entries are listed
-            step = max(1, min(step, TILE_ENTRIES // max(1, kind.most_entries)))
+            dense = route.kernel is Kernel.CORRELATION
+            entries = kind.blocks[0].width if dense else kind.most_entries
+            step = max(1, min(step, TILE_ENTRIES // max(1, entries)))
         for block, first_row in zip(kind.blocks, kind.first_rows, strict=True):
             for start in range(0, block.rows, step):
                 tiles.append(Tile(number, block, first_row, start, min(start + step, block.rows)))
     return [tiles[place] for place in np.argsort(np.arange(len(tiles)) * SCATTERING_STEP % 1)]
-
-
-def _threads() -> int:
-    return numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
-
-
-@cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """One pool a process, since threads do not survive a fork.
-
-    Numba's `parallel=True` is avoided: its default layer aborts when two Dask threads enter it.
-    """
-    return ThreadPoolExecutor(_threads(), thread_name_prefix="sigsim")

@@ -5,16 +5,25 @@ from typing import NamedTuple
 import numpy as np
 
 from sigsim_kernels.arrays import running_starts
-from sigsim_kernels.blocks import BitBlock, Block, CountBlock, Csr, DenseBlock
+from sigsim_kernels.blocks import (
+    BitBlock,
+    Block,
+    CountBlock,
+    Csr,
+    CsrBlock,
+    DenseBlock,
+    WindowBlock,
+)
 from sigsim_kernels.cpu import bits, general, sums
 from sigsim_kernels.cpu.bit_filter import VECTOR_QUERIES, QueryBits, filter_rows
 from sigsim_kernels.cpu.formula import apply_formula
 from sigsim_kernels.cpu.heaps import Heaps, offer
+from sigsim_kernels.hits import tags_of
 from sigsim_kernels.levels import level_bits, losses, query_counts
 from sigsim_kernels.metrics import Formula, Scoring
 from sigsim_kernels.postings import query_postings
 from sigsim_kernels.queries import query_columns, query_planes, weighted
-from sigsim_kernels.routes import Kernel, Route
+from sigsim_kernels.routes import Route
 
 
 class Tile(NamedTuple):
@@ -29,6 +38,17 @@ class Tile(NamedTuple):
             return self.block.order[self.start : self.stop].astype(np.int64) + self.first_row
         return np.arange(self.start, self.stop) + self.first_row
 
+    def cells(self) -> np.ndarray:
+        """[row, column], in the order of `row_numbers`; a view where the block allows one."""
+        block, rows = self.block, slice(self.start, self.stop)
+        if isinstance(block, BitBlock):
+            packed = block.words[rows].view(np.uint8)
+            return np.unpackbits(packed, axis=1, count=block.width, bitorder="little")
+        if isinstance(block, CsrBlock):
+            matrix = block.matrix.sliced(self.start, self.stop)
+            return CsrBlock(matrix, block.span, block.most_entries).to_dense()
+        return block.cells(rows) if isinstance(block, WindowBlock) else block.values[rows]
+
 
 class Scorer:
     """A batch of queries, laid out for blocks like `model`."""
@@ -41,13 +61,24 @@ class Scorer:
         self._lay_out(route, model, queries)
 
     def offer(self, tile: Tile, heaps: Heaps) -> None:
-        offer(heaps, self.scores(tile), tile.row_numbers())
+        self._offer_scores(tile, heaps, self.scores(tile))
 
     def scores(self, tile: Tile) -> np.ndarray:
         """[row, query], with the rows in the order of `tile.row_numbers()`."""
         shared, totals = self._sums(tile)
+        return self._scores_of(shared, totals)
+
+    def _scores_of(self, shared: np.ndarray, totals: np.ndarray) -> np.ndarray:
+        if expression := self._scoring.metric.expression:
+            return expression.scores(shared, self._totals, totals[:, None])
         apply_formula(shared, self._totals, totals, *self._formula)
         return shared
+
+    def _offer_scores(
+        self, tile: Tile, heaps: Heaps, scores: np.ndarray, lags: np.ndarray | int = 0
+    ) -> None:
+        tags = tags_of(scores, lags) if self._scoring.tagged else None
+        offer(heaps, np.abs(scores) if self._scoring.absolute else scores, tile.row_numbers(), tags)
 
     def _lay_out(self, route: Route, model: Block, queries: Block) -> None:
         raise NotImplementedError
@@ -103,7 +134,7 @@ class Bytes(Scorer):
         self._totals = self._values.sum(axis=1, dtype=np.float64)
 
     def _sums(self, tile: Tile) -> tuple[np.ndarray, np.ndarray]:
-        rows = tile.block.to_dense()[tile.start : tile.stop]
+        rows = tile.cells()
         return sums.byte_sums(rows, self._values), rows.sum(axis=1, dtype=np.uint32) * 1.0
 
 
@@ -144,16 +175,6 @@ class General(Scorer):
         return shared.astype(np.float64, copy=False), totals
 
 
-SCORERS = {
-    Kernel.FILTER: BitFilter,
-    Kernel.PLANES: BitPlanes,
-    Kernel.BYTES: Bytes,
-    Kernel.TILES: General,  # whose inner loop is a vector of queries already
-    Kernel.POSTINGS: SparseRows,
-    Kernel.GENERAL: General,
-}
-
-
 def _entries(tile: Tile, scoring: Scoring, weights: np.ndarray | None, dtype: np.dtype) -> Csr:
     """The tile's weighted values that are not zero, in new arrays."""
     block, rows = tile.block, slice(tile.start, tile.stop)
@@ -161,8 +182,8 @@ def _entries(tile: Tile, scoring: Scoring, weights: np.ndarray | None, dtype: np
         count = int(block.totals[rows].sum())
         columns, starts = general.bit_entries(block.words[rows].view(np.uint64), count)
         values = np.ones(count, np.uint8)
-    elif isinstance(block, DenseBlock):
-        values, count = block.values[rows].ravel(), tile.stop - tile.start
+    elif isinstance(block, DenseBlock | WindowBlock):
+        values, count = tile.cells().ravel(), tile.stop - tile.start
         columns = np.tile(np.arange(block.width, dtype=np.uint64), count)
         starts = running_starts(np.full(count, block.width))
     else:

@@ -8,6 +8,7 @@
 #include "bits.cuh"
 #include "scan.cuh"
 #include "sink.cuh"
+#include "warps.cuh"
 
 constexpr int STEPS = (CHUNKS + 3) / 4;
 
@@ -36,7 +37,7 @@ bit_planes(Scan scan, Sink sink, const uint4* __restrict__ fragments, i64 all_on
         // Registers hold too few loads to fill the bus, so the warp's next rows are sent for now.
         const int next = first + THREADS / 2;
         if (next + 16 <= tile.stop && 8 * lane < 16 * CHUNKS)
-            asm volatile("prefetch.global.L2 [%0];" ::"l"(cells + (i64)next * CHUNKS + 8 * lane));
+            prefetch(cells + (i64)next * CHUNKS + 8 * lane);
 
         // Every thread block needs pass 0, for the totals.
 #pragma unroll 1

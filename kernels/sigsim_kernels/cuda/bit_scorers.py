@@ -25,7 +25,8 @@ class BitPopcount(Scorer):
 
     def _launch(self, visits: Visits) -> None:
         grid = spread(visits, self._queries)
-        launch(programs.BIT_POPCOUNT, grid, visits.struct, self._sink, *self._arguments)
+        program = programs.BIT_POPCOUNT.for_scoring(self._scoring)
+        launch(program, grid, visits.struct, self._sink, *self._arguments)
 
 
 class BitPlanes(Scorer):
@@ -38,7 +39,7 @@ class BitPlanes(Scorer):
         # To [pass, step, plane pair, lane], where a lane is (entry, plane of the pair, chunk).
         fragments = padded.reshape(-1, 4, pairs, 2, steps, 16).transpose(0, 4, 2, 1, 3, 5)
         self._fragments = self._hold(fragments, np.uint32)
-        self._program = programs.bit_planes(words // CHUNK_WORDS, pairs)
+        self._program = programs.bit_planes(words // CHUNK_WORDS, pairs).for_scoring(self._scoring)
         return layout.totals
 
     def _launch(self, visits: Visits) -> None:

@@ -1,12 +1,11 @@
 // The general path: any metric on any block, one thread a row, summed in column order.
 // cpu/general.py adds the same terms in the same order, and explains the scaling and centring.
 //
-// LAYOUT: PACKED, DENSE or CSR. Value, Column: the block's types. Sum: double or i64.
-#include "scan.cuh"
+// Sum: double or i64.
 #include "sink.cuh"
+#include "stored_row.cuh"
 #include "weighing.cuh"
 
-enum { PACKED, DENSE, CSR };
 constexpr int QUERIES_AT_ONCE = 8;
 
 struct Queries {
@@ -27,29 +26,16 @@ struct Queries {
 };
 
 struct Row {
-    const Block& block;
+    const StoredRow stored;
     const Queries& queries;
     const Weighing& weighing;
-    i64 index, length;  // length: words of a packed row, cells of a dense one
 
     // Calls visit(column, weighted value) for each value that is not zero.
     template <class Visit>
     __device__ void for_each(Visit visit) const {
-        auto weigh = [&](u64 column, auto stored) {
-            if (const Sum value = weighing(column, stored)) visit(column, value);
-        };
-        const Value* cells = (const Value*)(LAYOUT == PACKED ? block.words : block.values);
-        if constexpr (LAYOUT == PACKED) {
-            for (i64 word = 0; word < length; ++word)
-                for (unsigned bits = cells[index * length + word]; bits; bits &= bits - 1)
-                    weigh(32 * word + __ffs(bits) - 1, 1);
-        } else if constexpr (LAYOUT == DENSE) {
-            for (i64 column = 0; column < length; ++column)
-                weigh(column, cells[index * length + column]);
-        } else {
-            for (i64 entry = block.starts[index]; entry < block.starts[index + 1]; ++entry)
-                weigh(((const Column*)block.columns)[entry], cells[entry]);
-        }
+        stored.for_each(0, 1, [&](u64 column, auto cell) {
+            if (const Sum value = weighing(column, cell)) visit(column, value);
+        });
     }
 };
 
@@ -98,14 +84,13 @@ __device__ Summary summarise(const Row& row, i64 formula) {
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS)
-general(Scan scan, Sink sink, Queries queries, Weighing weighing, i64 row_length) {
+general(Scan scan, Sink sink, Queries queries, Weighing weighing, RowShape shape) {
     const Tile tile = locate(scan, blockIdx.x);
     const bool min_based = sink.formula.kind < COSINE;
     for (int index = tile.start + threadIdx.x; index < tile.stop; index += THREADS) {
-        const Row row = {tile.block, queries, weighing, index, row_length};
+        const Row row = {{tile.block, shape, index}, queries, weighing};
         const Summary summary = summarise(row, sink.formula.kind);
-        const i64 number =
-            tile.block.first_row + (LAYOUT == PACKED ? tile.block.order[index] : index);
+        const i64 number = tile.block.first_row + row_in_block(tile.block, index);
 
         for (i64 first = blockIdx.y * QUERIES_AT_ONCE; first < sink.queries;
              first += gridDim.y * QUERIES_AT_ONCE) {

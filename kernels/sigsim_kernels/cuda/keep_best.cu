@@ -3,13 +3,14 @@
 #include "types.cuh"
 
 static_assert(THREADS == 256, "one thread a bin");
+constexpr int SPARE_ROW_BITS = 24 - TAGGED * TAG_BITS;  // rows < 2^40
 
 // Ascending in rank order: the best score first, and among equals the first row.
 struct Key {
     u64 score, row;
 
     __device__ Key() : score(0), row(0) {}
-    __device__ explicit Key(Candidate candidate) : row(candidate.row << 24) {  // rows < 2^40
+    __device__ explicit Key(Candidate candidate) : row(candidate.row << SPARE_ROW_BITS) {
         u64 bits = __double_as_longlong(candidate.score);
         score = bits >> 63 ? bits : ~bits & ~0ull >> 1;
     }

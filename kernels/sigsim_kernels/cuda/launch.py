@@ -66,8 +66,12 @@ def has_bit_tensor_cores() -> bool:
 
 @contextmanager
 def scratch_memory() -> Iterator[None]:
-    """Allocate from a small pool of our own: once cuDF is imported, CuPy may have none."""
-    pool = _scratch_pool(cupy.cuda.get_allocator())
+    """Allocate from a pool: a small one of our own if CuPy has none, as after importing cuDF."""
+    allocate = cupy.cuda.get_allocator()
+    if isinstance(getattr(allocate, "__self__", None), cupy.cuda.MemoryPool):
+        yield
+        return
+    pool = _scratch_pool(allocate)
     try:
         with cupy.cuda.using_allocator(pool.malloc):
             yield

@@ -6,7 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sigsim_kernels.estimates import LAG_TIE
+from sigsim_kernels.hits import LAG_BIAS, TAG_BITS
 from sigsim_kernels.levels import GOLDEN_RATIO, SECOND_MIXER
+from sigsim_kernels.metrics import Scoring
 from sigsim_kernels.postings import GROUP_QUERIES
 from sigsim_kernels.queries import SMALLEST_EXPONENT
 
@@ -22,6 +25,10 @@ _SHARED = {
     "SMALLEST_EXPONENT": SMALLEST_EXPONENT,
     "GOLDEN_RATIO": f"{GOLDEN_RATIO}ull",
     "SECOND_MIXER": f"{SECOND_MIXER}ull",
+    "TAG_BITS": TAG_BITS,
+    "LAG_BIAS": LAG_BIAS,
+    "TAGGED": 0,
+    "ABSOLUTE": 0,
 }
 _C_TYPES = {
     "int8": "signed char",
@@ -53,6 +60,27 @@ class Program(NamedTuple):
             for name, value in macros.items()
         ]
         return "\n".join([*lines, _with_includes(f"{self.name}.cu", set())])
+
+    def for_scoring(self, scoring: Scoring) -> "Program":
+        """With what sink.cuh and formula.cuh need to know of it."""
+        macros = self.macros
+        if scoring.tagged:
+            macros += ("TAGGED", 1), ("ABSOLUTE", int(scoring.absolute))
+        if expression := scoring.metric.expression:
+            macros += (("OWN_SCORE", expression.in_cuda()),)
+        return self._replace(macros=macros)
+
+
+class Stored(NamedTuple):
+    """The macros of stored_row.cuh."""
+
+    layout: str
+    value: np.dtype
+    column: np.dtype = np.dtype(np.uint16)
+
+    def program(self, name: str, threads: int = 256, **macros: object) -> Program:
+        own = {"LAYOUT": self.layout, "Value": self.value, "Column": self.column}
+        return Program(name, tuple((own | macros).items()), threads)
 
 
 BIT_POPCOUNT = Program("bit_popcount")
@@ -113,9 +141,64 @@ def level_bits(value: np.dtype, column: np.dtype) -> Program:
     return Program("level_bits", (("Value", value), ("Column", column)))
 
 
-def general(layout: str, value: np.dtype, column: np.dtype, total: np.dtype) -> Program:
-    macros = (("LAYOUT", layout), ("Value", value), ("Column", column), ("Sum", total))
-    return Program("general", macros)
+def general(stored: Stored, total: np.dtype) -> Program:
+    return stored.program("general", Sum=total)
+
+
+TUNE = dict(UNROLL=8, RESIDENT_BLOCKS=4, PREFETCH=1)
+
+
+def _on_signals(
+    name: str, stored: Stored, centred: bool, weighted: bool, **more: object
+) -> Program:
+    # The squares of narrower types neither overflow nor vanish in float64.
+    scaled = weighted or stored.value == np.float64
+    flags = {"CENTRED": centred, "WEIGHTED": weighted, "SCALED": scaled}
+    return stored.program(name, 256, **{n: int(flag) for n, flag in flags.items()}, **TUNE, **more)
+
+
+def centred_rows(*, centred: bool) -> Program:
+    return _on_signals("centred_rows", Stored("DENSE", np.dtype(np.float64)), centred, False)
+
+
+def unit_rows(stored: Stored, cell: np.dtype, *, centred: bool, weighted: bool) -> Program:
+    return _on_signals("unit_rows", stored, centred, weighted, HALVES=int(cell == np.float16))
+
+
+def correlate(stored: Stored, *, centred: bool, weighted: bool, estimated: bool) -> Program:
+    more = {"ESTIMATED": int(estimated), "LAG_TIE": LAG_TIE}
+    return _on_signals("correlate", stored, centred, weighted, **more)
+
+
+SUM_UNITS = Stored("DENSE", np.dtype(np.float64)).program("sum_units", SQUARED=0)
+WIDEST_IN_TEAMS = 8192
+WIDEST_IN_SHARED_MEMORY = 4096
+GTUNE = dict(bits=(4, 3, 2), dense=(8, 4, 4, 2))
+
+
+def gradient(stored: Stored, width: int, *, squared: bool) -> Program:
+    room = 1 << (width - 1).bit_length()
+    if stored.layout == "CSR" or width > WIDEST_IN_TEAMS:
+        shared = max(256, room) if width <= WIDEST_IN_SHARED_MEMORY else 0
+        return stored.program("gradient_rows", 32, SQUARED=int(squared), SHARED_WIDTH=shared)
+    if stored.layout == "PACKED":
+        own, (at_once, resident, ahead) = 32, GTUNE["bits"]
+    else:
+        own, at_once, resident, ahead = GTUNE["dense"]
+        if room // 256 > own:
+            own = room // 256
+            at_once, resident = 32 // own, 2
+    team = max(1, room // own)
+    threads = max(128, team)
+    macros = {"TEAM": team, "OWN": own, "AT_ONCE": at_once, "AHEAD": ahead, "SQUARED": int(squared)}
+    return stored.program(
+        "gradient_teams", threads, **macros, RESIDENT_BLOCKS=max(1, resident * 128 // threads)
+    )
+
+
+def with_parameter_probe(code: str, name: str) -> str:
+    """A user's source, with a kernel that describes the parameters of theirs."""
+    return f"{code}\n#define SIGSIM_KERNEL {name}\n{_with_includes('parameters.cu', set())}"
 
 
 def bit_planes(chunks: int, plane_pairs: int) -> Program:

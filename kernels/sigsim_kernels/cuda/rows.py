@@ -29,3 +29,23 @@ def set_level_bits(words: Array, matrix: Csr) -> None:
         matrix.rows,
         32 * words.shape[1],
     )
+
+
+def products(rows: Array, lines: Array) -> Array:
+    """Of each float16 row with each line, as float32.
+
+    `cupy.matmul` would give float16, in which cuBLAS may then also add up partial sums.
+    """
+    cublas, types, width = cupy.cuda.cublas, cupy.cuda.runtime, rows.shape[1]
+    result, factors = cupy.empty((len(rows), len(lines)), np.float32), np.array([1, 0], np.float32)
+    cublas.gemmEx(
+        cupy.cuda.get_cublas_handle(),
+        *(cublas.CUBLAS_OP_T, cublas.CUBLAS_OP_N, len(lines), len(rows), width),
+        factors.ctypes.data,
+        *(address(lines, np.float16), types.CUDA_R_16F, width),
+        *(address(rows, np.float16), types.CUDA_R_16F, width),
+        factors[1:].ctypes.data,
+        *(address(result, np.float32), types.CUDA_R_32F, len(lines)),
+        *(cublas.CUBLAS_COMPUTE_32F, cublas.CUBLAS_GEMM_DEFAULT),
+    )
+    return result

@@ -3,8 +3,8 @@
 
 // What a layout lacks is null.
 struct Block {
-    const void *values, *columns;  // dense or CSR
-    const i64* starts;
+    const void *values, *columns;  // dense, windows or CSR
+    const i64* starts;  // CSR's, or those of the windows that a filter has left
     const uint4* words;  // packed bits or the filter of counts, sorted by `totals`
     const int *totals, *order;
     i64 rows, first_row, first_tile;

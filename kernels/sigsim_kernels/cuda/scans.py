@@ -6,9 +6,17 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from sigsim_kernels.block_set import Alike, BlockSet
-from sigsim_kernels.blocks import CHUNK_BYTES, BitBlock, Block, CountBlock, CsrBlock, DenseBlock
+from sigsim_kernels.blocks import (
+    CHUNK_BYTES,
+    BitBlock,
+    Block,
+    CountBlock,
+    CsrBlock,
+    DenseBlock,
+    WindowBlock,
+)
 from sigsim_kernels.cuda.launch import Struct, address, struct, upload
-from sigsim_kernels.cuda.programs import TILE_ROWS
+from sigsim_kernels.cuda.programs import TILE_ROWS, Stored
 
 STRIP_ROWS = 16  # the least that a sample takes from a tile
 SAMPLED_TILES = 2048  # enough to meet every total in a sample, and to fill the GPU
@@ -25,6 +33,7 @@ class Scan:
     def __init__(self, kind: Alike) -> None:
         self.kind = kind
         self._rows = sum(block.rows for block in kind.blocks)
+        self.longest_block = max(block.rows for block in kind.blocks)
         self._tiles = 0
         self.largest_total = max(
             bits.largest_total if (bits := _bits(b)) else 0 for b in kind.blocks
@@ -36,6 +45,10 @@ class Scan:
             self._tiles += -(-block.rows // TILE_ROWS)
         self._table = upload(np.array(lines, np.int64))
 
+    def address_of(self, block: int) -> int:
+        """Of its line in the table."""
+        return address(self._table, np.int64) + block * self._table.strides[0]
+
     def visits(self, fraction: float, strip_rows: int) -> Visits:
         """An even sample of about this fraction of the rows; 1 is all of them."""
         stride, span = 1, TILE_ROWS
@@ -44,8 +57,19 @@ class Scan:
             strips = round(wanted / min(SAMPLED_TILES, self._tiles) / strip_rows)
             span = min(max(1, strips) * strip_rows, TILE_ROWS)
             stride = max(1, round(min(self._tiles * span, self._rows) / wanted))
-        table = address(self._table, np.int64), len(self.kind.blocks), self._tiles
+        table = self.address_of(0), len(self.kind.blocks), self._tiles
         return Visits(-(-self._tiles // stride), span, fraction >= 1, struct(*table, stride, span))
+
+
+def stored_rows(model: Block) -> tuple[Stored, Struct]:
+    """What stored_row.cuh needs to know of blocks like this one: to be compiled, and to run."""
+    cells = model.arrays[0]
+    if isinstance(model, CsrBlock):
+        return Stored("CSR", cells.dtype, model.matrix.columns.dtype), struct(0, 0)
+    length = cells.shape[1] if isinstance(model, BitBlock) else model.width
+    stride = model.step if isinstance(model, WindowBlock) else length
+    layout = "PACKED" if isinstance(model, BitBlock) else "DENSE"
+    return Stored(layout, cells.dtype), struct(length, stride)
 
 
 def _bits(block: Block) -> BitBlock | None:
@@ -59,6 +83,8 @@ def _pointers(block: Block) -> list[int]:
     values = columns = starts = words = totals = order = None
     if isinstance(block, DenseBlock):
         values = block.values
+    elif isinstance(block, WindowBlock):
+        values, starts = block.samples, block.firsts
     elif isinstance(block, CsrBlock):
         values, columns, starts, _ = block.matrix
     if bits := _bits(block):

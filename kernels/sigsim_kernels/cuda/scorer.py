@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from sigsim_kernels.arrays import Array, on_gpu
-from sigsim_kernels.blocks import BitBlock, Block, CsrBlock, DenseBlock
+from sigsim_kernels.blocks import Block
 from sigsim_kernels.cuda import programs
 from sigsim_kernels.cuda.launch import Struct, address, launch, struct, upload
-from sigsim_kernels.cuda.scans import STRIP_ROWS, Scan, Visits
+from sigsim_kernels.cuda.scans import STRIP_ROWS, Scan, Visits, stored_rows
 from sigsim_kernels.metrics import Scoring
 from sigsim_kernels.queries import query_columns
 from sigsim_kernels.routes import Route
@@ -67,19 +67,14 @@ class General(Scorer):
     QUERIES_AT_ONCE = 8
 
     def _lay_out(self, route: Route, model: Block, queries: Block) -> Array:
-        dtype, cells = route.sum_type, model.arrays[0]
+        dtype, (stored, shape) = route.sum_type, stored_rows(model)
         layout = query_columns(queries, self._scoring, dtype)
-        self._program = programs.general(
-            {BitBlock: "PACKED", DenseBlock: "DENSE"}.get(type(model), "CSR"),
-            cells.dtype,
-            model.matrix.columns.dtype if isinstance(model, CsrBlock) else np.dtype(np.uint16),
-            dtype,
-        )
+        self._program = programs.general(stored, dtype).for_scoring(self._scoring)
         # The extra feature keeps the pointer from being null when the queries are all empty.
         features = None if layout.features is None else np.append(layout.features, np.uint64(0))
         arrays = self._hold(layout.values, dtype), self._hold(features, np.uint64)
         described = struct(*arrays, len(layout.values) - 1, layout.width)
-        self._arguments = described, self._weighing(dtype), cells.shape[-1]
+        self._arguments = described, self._weighing(dtype), shape
         return layout.totals
 
     def _launch(self, visits: Visits) -> None:

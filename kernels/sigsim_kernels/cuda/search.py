@@ -16,6 +16,7 @@ from sigsim_kernels.block_set import BlockSet
 from sigsim_kernels.blocks import Block, CountBlock, subset
 from sigsim_kernels.cuda import launch as launcher
 from sigsim_kernels.cuda.bit_scorers import BitFilter, BitPlanes, BitPopcount
+from sigsim_kernels.cuda.correlation import Correlation
 from sigsim_kernels.cuda.launch import address, launch, scratch_memory, upload
 from sigsim_kernels.cuda.programs import KEEP_BEST
 from sigsim_kernels.cuda.scans import Scan, scans_of
@@ -42,6 +43,7 @@ SCORERS = {
     Kernel.BYTES: DenseTiles,
     Kernel.TILES: DenseTiles,
     Kernel.POSTINGS: SparseRows,
+    Kernel.CORRELATION: Correlation,
     Kernel.GENERAL: General,
 }
 
@@ -55,8 +57,11 @@ class _Scanner:
             (scan, choose_route(scan.kind, queries, scoring, searching=searching))
             for scan in scans_of(blocks)
         ]
-        batches = (largest_batch(scan.kind, queries, route.kernel) for scan, route in self._routes)
+        batches = (
+            largest_batch(scan.kind, queries, scoring, route.kernel) for scan, route in self._routes
+        )
         self.largest_batch = min(BATCH_QUERIES, *batches)
+        self.keep_best = KEEP_BEST.for_scoring(scoring) if scoring.tagged else KEEP_BEST
         self.filters_counts = any(
             isinstance(scan.kind.blocks[0], CountBlock) and route.kernel is Kernel.FILTER
             for scan, route in self._routes
@@ -175,7 +180,7 @@ class _Lists:
             for scorer in scorers:
                 scorer.run(fraction)
             if k is not None:
-                launch(KEEP_BEST, (len(numbers),), cuts, lists, counts, self.capacity, k)
+                launch(scanner.keep_best, (len(numbers),), cuts, lists, counts, self.capacity, k)
         return self._counts.get()
 
     def cuts(self) -> np.ndarray:

@@ -8,3 +8,13 @@ struct __align__(16) Candidate {
     double score;
     i64 row;
 };
+
+template <class Stored>
+__device__ Stored widen(Stored value) { return value; }
+
+// CuPy compiles with -ftz, under which a plain cast would lose subnormals.
+__device__ inline double widen(float value) {
+    double wide;
+    asm("cvt.f64.f32 %0, %1;" : "=d"(wide) : "f"(value));
+    return wide;
+}

@@ -54,7 +54,8 @@ class DenseTiles(Scorer):
         described = struct(*arrays, width, int(aligned), scale)
         self._arguments = described, self._weighing(np.dtype(np.float64))
         changed = scoring.metric.presence or scoring.target_weights is not None
-        self._program = programs.dense_tiles(shape, stored, values_a_cell, weighted=changed)
+        program = programs.dense_tiles(shape, stored, values_a_cell, weighted=changed)
+        self._program = program.for_scoring(scoring)
         return totals
 
     def _launch(self, visits: Visits) -> None:
@@ -75,7 +76,8 @@ class SparseRows(Scorer):
         types = *map(np.dtype, (np.int32, np.uint64, np.int32, np.uint16)), dtype
         arrays = [self._hold(*pair) for pair in zip(postings[:5], types, strict=True)]
         self._arguments = struct(*arrays, postings.bucket_bits), self._weighing(dtype)
-        self._program = programs.sparse_rows(model.arrays[0].dtype, model.arrays[1].dtype, dtype)
+        program = programs.sparse_rows(model.arrays[0].dtype, model.arrays[1].dtype, dtype)
+        self._program = program.for_scoring(self._scoring)
         return totals
 
     def _launch(self, visits: Visits) -> None:

@@ -3,16 +3,6 @@
 
 [[maybe_unused]] constexpr bool FLOATING = Sum(0.5) != 0;
 
-template <class Stored>
-__device__ Stored widen(Stored value) { return value; }
-
-// CuPy compiles with -ftz, under which a plain cast would lose subnormals.
-__device__ inline double widen(float value) {
-    double wide;
-    asm("cvt.f64.f32 %0, %1;" : "=d"(wide) : "f"(value));
-    return wide;
-}
-
 struct Weighing {
     const Sum* weights;  // null if all are 1
     i64 presence;

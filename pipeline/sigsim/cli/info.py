@@ -28,6 +28,7 @@ def info(library: shared.Library, **options: Any) -> None:
         ("rows", summary.rows),
         ("skipped", table.skips and len(table.skips.rows)),
         ("width", "hashed 64-bit feature ids" if table.space.hashed else table.space.width),
+        ("step", table.step),
         ("features", table.space.names and listed(table.space.names)),
         ("fingerprint", table.space.fingerprint),
         ("ksize", table.space.ksize),

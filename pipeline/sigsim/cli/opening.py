@@ -82,6 +82,8 @@ def split_options(
         return given, Options(fingerprint=given.fingerprint, radius=given.radius)
     ours, theirs = unused_options(given, library), unused_options(given, queries)
     spared = {name: plain for name, plain in ours.items() if name not in theirs}
+    spared.pop("step", None)
+    theirs["step"] = None  # templates are never cut into windows
     formats = {FORMATS[file.suffix].read for file in library}
     if all(
         FORMATS[f.suffix].own_columns and FORMATS[f.suffix].read not in formats for f in queries
@@ -103,7 +105,7 @@ def split_options(
 
 def open_queries(queries: Queries, options: Options, library: Table) -> Table:
     if isinstance(queries, str):
-        return molecule_queries(library, [queries], options)
+        return molecule_queries(library.as_library(), [queries], options)
     return read_files(queries, replace(options, library=library.as_library()), Device())
 
 

@@ -18,6 +18,9 @@ Library = Annotated[
 ]
 K = Annotated[int | None, Option("-k", help="Hits a query; 10 without a threshold.")]
 Threshold = Annotated[float | None, Option(help="The least score of a hit.")]
+MinSeparation = Annotated[
+    int | None, Option(help="In a record, the least number of samples between hits.")
+]
 Output = Annotated[Path | None, Option("-o", "--output", help="A .csv, .tsv or .parquet file.")]
 Verbatim = Annotated[
     bool, Option("--verbatim", help="Do not mark CSV text that looks like a formula.")
@@ -25,7 +28,7 @@ Verbatim = Annotated[
 Metric = Annotated[
     str,
     Option(
-        help="ruzicka (tanimoto), jaccard, dice, tversky, containment, cosine or pearson.",
+        help="ruzicka (tanimoto), jaccard, dice, tversky, containment, cosine, pearson or xcorr.",
         rich_help_panel=SCORING,
     ),
 ]
@@ -34,6 +37,12 @@ Alpha = Annotated[
 ]
 Beta = Annotated[
     float | None, Option(help="Tversky's weight on the target's own.", rich_help_panel=SCORING)
+]
+MaxLag = Annotated[
+    int | None, Option(help="The largest shift that xcorr tries.", rich_help_panel=SCORING)
+]
+Absolute = Annotated[
+    bool, Option("--absolute", help="Rank correlations by their size.", rich_help_panel=SCORING)
 ]
 Normalize = Annotated[
     bool, Option("--normalize", help="Divide each row by its total.", rich_help_panel=SCORING)
@@ -62,11 +71,14 @@ Workers = Annotated[
 SEARCHING: Mapping[str, tuple[Any, Any]] = {
     "k": (K, None),
     "threshold": (Threshold, None),
+    "min_separation": (MinSeparation, None),
     "output": (Output, None),
     "verbatim": (Verbatim, False),
     "metric": (Metric, "ruzicka"),
     "alpha": (Alpha, None),
     "beta": (Beta, None),
+    "max_lag": (MaxLag, None),
+    "absolute": (Absolute, False),
     "normalize": (Normalize, False),
     "weights": (Weights, None),
     "query_weights": (QueryWeights, None),
@@ -91,7 +103,10 @@ READING: Group = {
     "signature": _input(str | None, "The signature's column, or its columns as A,B,C or A:C."),
     "counts": _input(str | None, "The column with the counts of hashed features."),
     "kind": _input(str | None, "dense (a value a feature), packed (bits) or hashed (feature ids)."),
-    "width": _input(int | None, "The number of features; for molecules, 2048 by default."),
+    "width": _input(
+        int | None,
+        "The number of features, or of a window's samples; for molecules, 2048 by default.",
+    ),
     "smiles": _input(str | None, "The column of SMILES; by default 'smiles'."),
     "fingerprint": _input(
         str | None,
@@ -104,6 +119,7 @@ READING: Group = {
     "decimal": _input(str | None, "The decimal mark, . or , where a table leaves it open."),
     "encoding": _input(str | None, "Of text that is not Unicode or Western European."),
     "sheet": _input(str | None, "Of a workbook that has several."),
+    "step": _input(int | None, "Take a .npy file for a record, with windows this far apart."),
     "on_error": _input(str, "fail, or skip to leave out and report bad rows.", default="fail"),
     "partition_rows": _input(int | None, "The most rows in a partition."),
 }

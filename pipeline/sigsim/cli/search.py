@@ -30,13 +30,17 @@ def neighbors(library: shared.Library, **options: Any) -> None:
 def _run(asked: SimpleNamespace, *, itself: bool) -> None:
     from sigsim.cli import opening
     from sigsim.cli.output import check_output, write_hits
+    from sigsim.cli.records import as_record
     from sigsim.cli.weights import read_weights
-    from sigsim.search.options import ScoringOptions, make_selection
+    from sigsim.search.options import ScoringOptions
     from sigsim.search.plan import ITSELF, plan_search
 
-    selection = make_selection(asked.k, asked.threshold)
     weights = asked.weights, asked.query_weights
-    scoring = ScoringOptions(asked.metric, asked.alpha, asked.beta, *map(read_weights, weights))
+    ours, theirs = map(read_weights, weights)
+    scoring = ScoringOptions(
+        asked.metric, asked.alpha, asked.beta, ours, theirs, asked.max_lag, asked.absolute
+    )
+    selection = scoring.selection(asked.k, asked.threshold)
     files = opening.files_named(asked.library, asked)
     found = [] if itself else opening.find_queries(asked)
     read = [*files, *([] if isinstance(found, str) else found)]
@@ -47,10 +51,12 @@ def _run(asked: SimpleNamespace, *, itself: bool) -> None:
         (opening.given_options(asked),) if itself else opening.split_options(asked, files, found)
     )
     with cluster(asked.scheduler, asked.workers, asked.device):
-        table = opening.open_library(files, options[0], asked)
+        sliding = as_record(asked, files, options[0], None if itself else (found, options[-1]))
+        table = opening.open_library(files, sliding, asked)
         table = table.normalize() if asked.normalize else table
         queries = [] if itself else [opening.open_queries(found, options[-1], table)]
         columns = comma_list(asked.columns), comma_list(asked.query_columns)
-        plan = plan_search(table, queries[0] if queries else ITSELF, selection, scoring, *columns)
+        given, apart = queries[0] if queries else ITSELF, asked.min_separation
+        plan = plan_search(table, given, selection, scoring, *columns, min_separation=apart)
         write_hits(plan.tables(), asked.output, verbatim=asked.verbatim)
         opening.tell_skipped(table, *queries)

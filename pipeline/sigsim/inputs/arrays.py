@@ -71,7 +71,8 @@ def array_contents(
     space = FeatureSpace(width, None if packed else features)
     id_column = DEFAULT_ID if DEFAULT_ID in table.column_names else None
     form = Form.SPARSE if hashed or sparse else Form.of_matrix(given, packed=packed)
-    return Contents(name, space, dtype, form, table.schema, id_column, pieces, packed)
+    contents = Contents(name, space, dtype, form, table.schema, id_column, pieces, packed)
+    return contents._replace(on_host=is_on_host(matrix))
 
 
 def _without_odd_rows(given: Any, hashed: bool, options: Options) -> tuple[Any, list[BadRowError]]:
@@ -132,6 +133,12 @@ def is_array(values: Any) -> bool:
     return (
         is_sparse(values) or is_dask_collection(values) or (on_gpu(values) and not is_cudf(values))
     )
+
+
+def is_on_host(matrix: Any) -> bool:
+    cells = matrix._meta if is_dask_collection(matrix) else matrix
+    cells = cells.values if isinstance(cells, Csr) else cells.data if is_sparse(cells) else cells
+    return not on_gpu(cells)
 
 
 def as_matrix(values: Any, name: str) -> tuple[Any, tuple[str, ...] | None]:

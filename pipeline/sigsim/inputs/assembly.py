@@ -62,9 +62,11 @@ def assemble(
         return read_again(replace(options, library=library))
 
     forms = {Form.SPARSE if each.space.width < space.width else each.form for each in inputs}
+    source = Recipes(recipes, device.gpu, skips)
+    source.host_bound = device.gpu and first.on_host and source.count > 1
     return Table(
         f"{first.name} and {len(inputs) - 1} more" if len(inputs) > 1 else first.name,
-        Recipes(recipes, device.gpu, skips),
+        source,
         device,
         space,
         np.result_type(*{contents.dtype for contents in inputs}),
@@ -74,6 +76,7 @@ def assemble(
         tuple(described),
         normalized=first.normalized,
         molecules=any(contents.molecules for contents in inputs),
+        step=first.step,
         skips=skips,
         reopen=reopen if read_again else None,
     )

@@ -33,8 +33,25 @@ log = logging.getLogger("sigsim")
 
 # The options that only some formats have a use for.
 COLUMNS = ("id", "signature", "counts", "smiles")
-PARTICULAR = (*COLUMNS, "width", "ksize", "transpose", "header", "decimal", "encoding", "sheet")
-SELECTING = ("signature", "counts", "smiles", "transpose", "sheet")  # among a file's contents
+PARTICULAR = (
+    *COLUMNS,
+    "width",
+    "ksize",
+    "transpose",
+    "header",
+    "decimal",
+    "encoding",
+    "sheet",
+    "step",
+)
+SELECTING = (
+    "signature",
+    "counts",
+    "smiles",
+    "transpose",
+    "sheet",
+    "step",
+)  # among a file's contents
 TABLE = ("id", "signature", "smiles", "width", "transpose", "header")
 
 
@@ -72,7 +89,7 @@ FORMATS = {
     ".fpc": Format(read_fpc, ("width", "encoding"), is_kind="hashed"),
     ".sig": SOURMASH,
     ".zip": SOURMASH,
-    ".npy": Format(read_npy, ("width",), ("dense", "packed"), declares_shape=True),
+    ".npy": Format(read_npy, ("width", "step"), ("dense", "packed"), declares_shape=True),
     ".npz": Format(read_npz, ("width",), ("hashed",), "dense", declares_shape=True),
 }
 
@@ -93,6 +110,8 @@ def unused_options(options: Options, files: Sequence[File]) -> dict[str, object]
 
 def read_files(files: Sequence[File], options: Options, device: Device) -> Table:
     _refuse_unused(files, options)
+    if options.step and files[1:]:
+        raise InputError(f"a record is one file, but there are {len(files)}; join them first")
     read, empty = list[tuple[File, Contents]](), list[NoRowsError]()
     for file in files:
         try:
@@ -108,7 +127,7 @@ def read_files(files: Sequence[File], options: Options, device: Device) -> Table
         read = [(file, FORMATS[file.suffix].read(file, again)) for file, _ in read]
     inputs = [contents for _, contents in read]
     table = assemble(inputs, options, device, partial(read_files, files, device=device))
-    table.source.from_files = True
+    table.source.host_bound = True
     if table.molecules or not all(FORMATS[file.suffix].declares_shape for file, _ in read):
         log.info("read %s", _shape(table, inputs))
     chosen = [f"{name}={getattr(options, name)}" for name in SELECTING if getattr(options, name)]

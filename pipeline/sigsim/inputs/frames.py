@@ -40,7 +40,7 @@ def frame_contents(frame: Any, options: Options, name: str = NAME) -> Contents:
         found = type(frame).__name__
         raise InputError(f"from_frame takes a pandas, cuDF or Dask DataFrame, not {found}")
     if is_dask_collection(frame):
-        return _dask_contents(frame, options, name)
+        return _dask_contents(frame, options, name)._replace(on_host=not is_cudf(frame._meta))
     frame = with_plain_columns(frame, name)
     if is_cudf(frame):
         layout = _layout(_sample(frame), options, name, from_cudf=True)
@@ -52,7 +52,7 @@ def frame_contents(frame: Any, options: Options, name: str = NAME) -> Contents:
         Piece(partial(_load, layout, frame=sliced(frame, a, b)), Origin(name, a), b - a)
         for a, b in row_ranges(len(frame), options.rows_a_partition(layout.row_bytes))
     ]
-    return layout.contents(name, pieces)
+    return layout.contents(name, pieces)._replace(on_host=not is_cudf(frame))
 
 
 def with_plain_columns(frame: Any, source: str) -> Any:

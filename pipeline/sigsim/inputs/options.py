@@ -33,6 +33,7 @@ class Options:
     decimal: str | None = None
     encoding: str | None = None
     sheet: str | None = None
+    step: int | None = None
     on_error: str = "fail"
     library: Library | None = None  # that the input is to be searched in, or appended to
     known_columns: tuple[Any, ...] = ()  # Arrow fields that settle names and types among text files
@@ -52,6 +53,7 @@ class Options:
         if self.width is not None and self.width > HASHED_WIDTH:
             raise InputError(f"width must be at most 2**64, not {self.width}")
         require_choice("on_error", self.on_error, ("fail", "skip"))
+        require_count("step", self.step)
         require_count("ksize", self.ksize)
         self._check_molecules()
         self._check_text()

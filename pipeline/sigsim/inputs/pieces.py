@@ -18,7 +18,7 @@ DEFAULT_ID = "id"
 
 class Loaded(NamedTuple):
     rows: int
-    signatures: Any  # a matrix on either device, or what `decode` takes; None if not asked for
+    signatures: Any  # a matrix, windows, or what `decode` takes; None if not asked for
     metadata: pa.Table
     decode: Callable[[Any], Array | Csr] | None = None  # any subset of the rows; or `BadRowError`
     faults: Sequence[BadRowError] = ()  # already found; their rows may hold anything
@@ -46,6 +46,8 @@ class Contents(NamedTuple):
     pieces: Sequence[Piece]
     packed: bool = False  # the pieces give words of bits
     molecules: bool = False  # so that they could get another fingerprint
+    on_host: bool = False  # the pieces are in the host's memory
+    step: int | None = None  # between the windows of a record, whose ids are their first samples
     notes: tuple[str, ...] = ()  # what the reader decided, for the user to check
     # A library remembers these of the table that was written:
     declared_packed: bool = False

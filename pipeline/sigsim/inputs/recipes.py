@@ -21,7 +21,7 @@ from sigsim.table.skips import SkipLog, report
 from sigsim.table.sources import Needs, Source, task
 from sigsim.table.space import SCALED, FeatureSpace
 from sigsim_kernels.arrays import to_device
-from sigsim_kernels.blocks import Block, Csr
+from sigsim_kernels.blocks import Block, Csr, WindowBlock
 from sigsim_kernels.encode import encode, encode_packed
 from sigsim_kernels.errors import BadRowError
 from sigsim_kernels.features import rearranged
@@ -84,6 +84,8 @@ class Recipe:
 
     def _encode(self, loaded: Loaded, cells: Any) -> Block:
         signatures = loaded.decode(cells) if loaded.decode else cells
+        if isinstance(signatures, WindowBlock):
+            return signatures
         if isinstance(signatures, Csr):
             return encode(signatures.moved(gpu=self.device.gpu))
         matrix = to_device(signatures, gpu=self.device.gpu)

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -34,20 +34,36 @@ def worker_count() -> int:
     return max(1, len(client.nthreads())) if client else 1
 
 
-def compute(tasks: Sequence[Delayed], *, gpu: bool, host_bound: bool = False) -> tuple[Any, ...]:
-    """`host_bound` tasks read or write files. Where one fails, local ones have all stopped."""
+def compute(
+    tasks: Sequence[Delayed], *, gpu: bool, host_bound: bool = False, to_host: bool = False
+) -> tuple[Any, ...]:
+    """Where a task fails, local ones have all stopped.
+
+    host_bound: they read or write files, or copy from the host's memory to the GPU.
+    to_host: nothing that they make stays on the GPU.
+    """
     if active_client() or dask.config.get("scheduler", None):
         return dask.compute(*tasks)
     if not host_bound:
         # One task at a time on a local GPU: that is what bounds its memory.
         return dask.compute(*tasks, scheduler="sync" if gpu else None)
     threads = dask.config.get("num_workers", None) or CPU_COUNT
-    with _gpu_threads(threads) if gpu else ThreadPoolExecutor(threads) as pool:
+    with (
+        _reused_gpu_memory() if gpu and to_host else nullcontext(),
+        _gpu_threads(threads) if gpu else ThreadPoolExecutor(threads) as pool,
+    ):
         return dask.compute(*tasks, scheduler="threads", pool=pool)
 
 
+def _reused_gpu_memory() -> AbstractContextManager[None]:
+    """Importing cuDF takes CuPy's pool away, and each free then waits for every stream's copies."""
+    from sigsim_kernels.cuda.launch import scratch_memory
+
+    return scratch_memory() if "cudf" in sys.modules else nullcontext()
+
+
 def _gpu_threads(most: int) -> ThreadPoolExecutor:
-    """A few, so that one partition is read while another is scored."""
+    """A few, so that one partition is read or copied while another is scored."""
     import cupy
 
     # These belong to the calling thread.

@@ -24,7 +24,7 @@ from sigsim.search.scales import Scales
 from sigsim.table.metadata import column_names, is_cudf, stack
 from sigsim.table.partition import Partition
 from sigsim.table.space import SpaceUnion
-from sigsim.table.table import Table
+from sigsim.table.table import Library, Table
 from sigsim_kernels.arrays import first_true
 from sigsim_kernels.blocks import UNFOLDED_WIDTH, Block
 from sigsim_kernels.encode import concatenate, encode, encode_packed
@@ -46,10 +46,7 @@ def prepare_queries(
     if not wanted and (block := _plain_block(library, given, plain)):
         scoring = options.weighted(library.space, library.space)
         return GivenQueries(scoring, block, pa.table([pa.array(np.arange(block.rows))], ["id"]))
-    if isinstance(given, Table):
-        table = given.fingerprinted_like(library.as_library())
-    else:
-        table = _given_table(library, given)
+    table = table_like(library.as_library(), given)
     union = SpaceUnion(library.space, library.name)
     places = union.add(table.space, table.name, _width_hint(library, table))
     space, wanted = union.space, table.checked_columns(wanted)
@@ -74,11 +71,13 @@ def accepted_rows(table: Any, options: ScoringOptions) -> Any:
     return table.without_negatives() if skips else table
 
 
-def molecule_queries(library: Table, smiles: Sequence[str], options: Options) -> Table:
+def molecule_queries(
+    library: Library, smiles: Sequence[str], options: Options, name: str = NAME
+) -> Table:
     """Each is its own id."""
-    options = replace(options, smiles="smiles", id="smiles", library=library.as_library())
+    options = replace(options, smiles="smiles", id="smiles", library=library)
     frame = pd.DataFrame({"smiles": list(smiles)})
-    return assemble([frame_contents(frame, options, NAME)], options, Device())
+    return assemble([frame_contents(frame, options, name)], options, Device())
 
 
 def _made_here(
@@ -115,27 +114,30 @@ def _plain_block(library: Table, given: Any, scoring: Scoring) -> Block | None:
     return None if scoring.metric.min_based and block.span.lowest < 0 else block
 
 
-def _array_options(library: Table, matrix: Any) -> Options:
+def _array_options(library: Table | Library, matrix: Any) -> Options:
     width = library.space.width
     if library.declared_packed and matrix.shape[1] != width and matrix.dtype.kind in "iu":
         return Options(kind="packed", width=width)
     return Options()
 
 
-def _given_table(library: Table, given: Any) -> Table:
+def table_like(library: Library, given: Any, name: str = NAME) -> Table:
+    """A table with the library's settings where it has none. Any other input goes to the CPU."""
+    if isinstance(given, Table):
+        return given.fingerprinted_like(library)
     options = Options()
     if smiles := _smiles(given, library):
-        return molecule_queries(library, smiles, options)
+        return molecule_queries(library, smiles, options, name)
     if is_keyed(given) or (library.space.hashed and _could_be_ids(given)):
         if library.space.names:
-            raise InputError(f"{library.name} has named features, so {NAME} cannot be feature ids")
+            raise InputError(f"{library.name} has named features, so {name} cannot be feature ids")
         options = Options(kind="hashed", width=library.space.width)
     elif library.declared_packed:
-        options = _array_options(library, as_matrix(given, NAME)[0])
-    return assemble([array_contents(given, options, NAME)], options, Device())
+        options = _array_options(library, as_matrix(given, name)[0])
+    return assemble([array_contents(given, options, name)], options, Device())
 
 
-def _smiles(given: Any, library: Table) -> Sequence[str]:
+def _smiles(given: Any, library: Library) -> Sequence[str]:
     given = given.to_pandas() if is_cudf(given) and given.ndim == 1 else given
     if isinstance(given, str):
         return [given] if library.space.fingerprint else []

@@ -12,6 +12,7 @@ import pyarrow as pa
 from sigsim.errors import InputError, ResultTooLargeError
 from sigsim.search.queries import Batch
 from sigsim.search.scales import Scales
+from sigsim.search.separation import Separation
 from sigsim.table.group import Group
 from sigsim.table.metadata import free_name, stack, take
 from sigsim.table.partition import Partition
@@ -45,6 +46,7 @@ class Request:
     without_self: bool  # the queries are the library's own rows
     row_starts: np.ndarray | None  # of the library, for either of those
     scales: Scales | None
+    separation: Separation | None
     remedy: str = REMEDY  # for too many hits
 
     def finder(self, batch: Batch) -> Callable[[Group], Found]:
@@ -64,12 +66,18 @@ class Request:
     def result(self, queries: pa.Table, rows: range, found: Found) -> Columns:
         """`queries` and `rows` are those of the batch."""
         hits, targets = found
+        if self.separation:
+            own = queries[0].to_numpy()[hits.query] if self.without_self else None
+            kept = self.separation.kept(hits.query, targets[self.id_column].to_numpy(), own)
+            hits, targets = hits.take(kept), {name: c.take(kept) for name, c in targets.items()}
         result = {
             "query_id": take(queries[0], hits.query),
             "target_id": targets[self.id_column],
-            "score": hits.score,
+            "score": hits.signed_scores(),
             "rank": ranks(hits.query),
         }
+        if self.scoring.metric.lagged:
+            result["lag"] = hits.lags()
         if self.with_rows:
             result |= {"query_row": rows.start + rows.step * hits.query, "target_row": hits.row}
         added: Columns = {}

@@ -21,6 +21,7 @@ from sigsim.search.alignment import accepted_rows, prepare_queries
 from sigsim.search.hits import STREAMED_REMEDY, Columns, Found, Request
 from sigsim.search.options import ScoringOptions
 from sigsim.search.queries import SMALLEST_BATCH_ROWS, Batch, Queries, TableQueries
+from sigsim.search.separation import Separation
 from sigsim.table.metadata import column_names, stack, to_pandas
 from sigsim.table.sources import Needs, task
 from sigsim.table.table import Table
@@ -46,8 +47,11 @@ def plan_search(
     query_columns: str | Iterable[str] | None = None,
     *,
     rows: bool = False,
+    min_separation: int | None = None,
 ) -> Search:
     wanted, itself = library.checked_columns(columns), queries is ITSELF
+    separation = Separation.within(library, min_separation, selection.k)
+    selection = separation.widened(selection, itself) if separation else selection
     if not rows:  # row numbers are those of `score`, which leaves nothing out
         library, queries = accepted_rows(library, options), accepted_rows(queries, options)
     query_wanted = tuple(dict.fromkeys(column_names(query_columns)))
@@ -63,6 +67,7 @@ def plan_search(
         itself,
         starts,
         prepared.scales,
+        separation,
     )
     return Search(library, prepared, request)
 

@@ -43,8 +43,8 @@ class Scales(NamedTuple):
     ) -> Hits:
         parts = []
         for rows, targets, numbers, some in self._pairings(group, queries, scaled, scoring):
-            query, row, score = find_hits(targets, some, scoring, wanted)
-            parts.append(Hits(numbers[query], rows[row], score))
+            hits = find_hits(targets, some, scoring, wanted)
+            parts.append(hits._replace(query=numbers[hits.query], row=rows[hits.row]))
             if wanted.k is None:
                 wanted.require_room(sum(len(each.row) for each in parts))
         hits = Hits.concatenate(parts)

@@ -53,9 +53,11 @@ def distance_frame(table: Table, options: ScoringOptions) -> pd.DataFrame:
     results = compute([*tasks, *(task("ids", _ids, part) for part in parts)], gpu=table.device.gpu)
     step = blocks.shape[1]
     distances = np.block([list(results[i : i + step]) for i in range(0, len(tasks), step)]).T
+    if options.absolute:
+        np.abs(distances, out=distances)
     np.subtract(1, distances, out=distances)
     if queries.scoring.metric.formula == Formula.PEARSON and options.query_weights is None:
-        # The two sides are centred differently, and SciPy insists on exact symmetry.
+        # The two sides may be summed differently, and SciPy insists on exact symmetry.
         distances = np.minimum(distances, distances.T)
         np.fill_diagonal(distances, distances.diagonal().round())
     ids = pd.Index(to_pandas(stack(results[len(tasks) :]))[table.id_column])

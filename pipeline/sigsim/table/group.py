@@ -27,15 +27,15 @@ class Group:
         self._columns: dict[str, pa.ChunkedArray] = {}
 
     @cached_property
-    def _blocks(self) -> BlockSet:
+    def blocks(self) -> BlockSet:
         return BlockSet([part.block for part in self.parts])
 
     def blocks_for(self, scoring: Scoring) -> BlockSet:
         """The blocks, once it is known that the metric accepts their values."""
-        if any(kind.span.lowest < 0 for kind in self._blocks.kinds):
+        if any(kind.span.lowest < 0 for kind in self.blocks.kinds):
             for part in self.parts:
                 part.block_for(scoring)
-        return self._blocks
+        return self.blocks
 
     def places(self, rows: np.ndarray, table_starts: np.ndarray | None) -> np.ndarray:
         """The rows' numbers in the table, given where its partitions start.

@@ -18,7 +18,7 @@ from sigsim_kernels.layouts import fastest_layout
 from sigsim_kernels.metrics import Scoring
 from sigsim_kernels.normalize import normalized
 
-NEGATIVE = "only the metrics cosine and pearson accept"
+NEGATIVE = "only the metrics cosine, pearson and xcorr accept"
 
 
 @dataclass(frozen=True)

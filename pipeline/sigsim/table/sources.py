@@ -60,7 +60,7 @@ def constant(name: str, value: object) -> Delayed:
 
 class Source:
     resident = False
-    from_files = False
+    host_bound = False  # its partitions are read from files, or copied to the GPU
     has_negatives: bool | None = None  # once it is known
 
     def __init__(self, count: int, *, gpu: bool, lengths: Sequence[int] | None = None) -> None:
@@ -69,9 +69,9 @@ class Source:
     def partitions(self, needs: Needs) -> list[Delayed]:
         raise NotImplementedError
 
-    def compute(self, tasks: Sequence[Delayed]) -> tuple[Any, ...]:
+    def compute(self, tasks: Sequence[Delayed], *, to_host: bool = True) -> tuple[Any, ...]:
         """For tasks on its partitions."""
-        return compute(tasks, gpu=self.gpu, host_bound=self.from_files)
+        return compute(tasks, gpu=self.gpu, host_bound=self.host_bound, to_host=to_host)
 
     def lengths(self) -> Sequence[int]:
         if self.known_lengths is None:
@@ -114,7 +114,7 @@ class Source:
         parts = [task("persist", Partition.detached, part) for part in self.partitions(needs)]
         if client := active_client():
             return OnCluster(client, client.compute(parts), gpu=self.gpu)
-        return InProcess(self.compute(parts), gpu=self.gpu)
+        return InProcess(self.compute(parts, to_host=False), gpu=self.gpu)
 
 
 class Step(Source):
@@ -122,7 +122,7 @@ class Step(Source):
 
     def __init__(self, parent: Source, lengths: Sequence[int] | None = None) -> None:
         super().__init__(parent.count, gpu=parent.gpu, lengths=lengths)
-        self._parent, self.from_files = parent, parent.from_files
+        self._parent, self.host_bound = parent, parent.host_bound
 
 
 class InProcess(Source):

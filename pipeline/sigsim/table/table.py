@@ -49,6 +49,8 @@ class Library(NamedTuple):
     space: FeatureSpace
     schema: pa.Schema  # the id, then the metadata
     has_ids: bool
+    declared_packed: bool = False
+    normalized: bool = False
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,7 @@ class Table:
     selection: tuple[str, ...] = ()  # the options and filters that chose what it has of its files
     normalized: bool = False
     molecules: bool = False
+    step: int | None = None  # between the windows of a record, whose ids are their first samples
     skips: SkipLog | None = None  # under on_error="skip"
     reopen: Callable[[Library], Table] | None = None  # with the library's settings for defaults
 
@@ -78,7 +81,9 @@ class Table:
         return self.inputs[0].positions is None
 
     def as_library(self) -> Library:
-        return Library(self.name, self.space, self.schema, self.has_ids)
+        return Library(
+            self.name, self.space, self.schema, self.has_ids, self.declared_packed, self.normalized
+        )
 
     def fingerprinted_like(self, library: Library) -> Table:
         if self.molecules and self.reopen and self.space != library.space:

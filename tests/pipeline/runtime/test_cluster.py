@@ -132,3 +132,27 @@ def test_from_dask_cudf_to_joined_scores_on_a_cuda_cluster_that_spills(tmp_path,
         joined = library.join(library.score(ROWS[:3])).compute()
         assert isinstance(joined, cudf.DataFrame)
         np.testing.assert_array_equal(on_host(joined).iloc[:, 2:], scores)
+
+
+def test_signals_own_metrics_and_models_on_two_workers(device, monkeypatch):
+    monkeypatch.setattr("sigsim.search.metrics._registered", {})
+    sigsim.register_metric("overlap", "I / min(Q, T)")  # in this process alone
+    rng = np.random.default_rng(1)
+    record, target = rng.normal(size=5000), ROWS @ rng.normal(size=200)
+    options = {"metric": "xcorr", "max_lag": 5, "absolute": True, "min_separation": 50}
+
+    def answers():
+        windows = sigsim.from_signal(record, width=64, device=device, partition_rows=700)
+        library = sigsim.from_array(ROWS, device=device, partition_rows=500).persist()
+        model = sigsim.ml.Ridge(1000, tol=1e-3).fit(library, target)
+        return (
+            windows.persist().search(record[:128].reshape(2, 64), **options),
+            library.search(ROWS[:3], metric="overlap"),
+            pd.DataFrame([sigsim.ml.gradient(library, np.ones(200), target), model.coef_]),
+            on_host(library.join(model.predict(library))),
+        )
+
+    alone = answers()
+    with sigsim.connect(workers=2, device=device, **ANY_PORT):
+        for found, expected in zip(answers(), alone, strict=True):
+            assert_same(found, expected)

@@ -30,7 +30,10 @@ WEIGHTS = {
 @st.composite
 def cases(draw, values, weights):
     rng = np.random.default_rng(draw(st.integers(0, 2**32)))
-    width, density = draw(st.sampled_from([1, 3, 33, 130])), draw(st.sampled_from([0.1, 0.5, 1]))
+    width, density = (
+        draw(st.sampled_from([1, 3, 33, 130, 260])),
+        draw(st.sampled_from([0.1, 0.5, 1])),
+    )
 
     def matrix(rows):
         make = values[draw(st.sampled_from(list(values)))]

@@ -2,6 +2,8 @@
 
 import zipfile
 import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from tokenize import TokenError
 from typing import IO, NamedTuple
@@ -14,6 +16,7 @@ from sigsim.inputs.arrays import array_contents
 from sigsim.inputs.files import File
 from sigsim.inputs.options import Options, row_ranges
 from sigsim.inputs.pieces import Contents, Loaded, Piece
+from sigsim.inputs.signals import check_record, window_contents
 from sigsim.runtime.devices import Device
 from sigsim.table.partition import Origin
 from sigsim.table.sources import Needs
@@ -31,8 +34,11 @@ class _Stored(NamedTuple):
 def read_npy(file: File, options: Options) -> Contents:
     with file.open() as handle:
         stored = _read_header(handle, file.name)
-    packed = options.kind == "packed"
-    width = options.width_of(stored.cells, stored.dtype, file.name, packed=packed)
+    packed, record = options.kind == "packed", options.step is not None
+    if record:
+        check_record((stored.rows, stored.cells), stored.dtype, options, file.name)
+    else:
+        width = options.width_of(stored.cells, stored.dtype, file.name, packed=packed)
     row_bytes = stored.cells * stored.dtype.itemsize
     held = file.size() - stored.offset
     if held < stored.rows * row_bytes:
@@ -40,6 +46,9 @@ def read_npy(file: File, options: Options) -> Contents:
         raise InputError(
             f"{file.name}, row {row}: the file is cut off; it declares {stored.rows} rows"
         )
+    if record:
+        read = partial(_samples, file, stored)
+        return window_contents(stored.rows * stored.cells, stored.dtype, read, options, file.name)
     pieces = [
         Piece(partial(_load, file, stored, start, stop), Origin(file.name, start), stop - start)
         for start, stop in row_ranges(stored.rows, options.rows_a_partition(row_bytes))
@@ -48,6 +57,13 @@ def read_npy(file: File, options: Options) -> Contents:
     form = Form.of_matrix(dtype, packed=packed)
     space = FeatureSpace(width)
     return Contents(file.name, space, dtype, form, pa.schema([]), None, pieces, packed)
+
+
+def vector_length(file: File) -> int | None:
+    """If the .npy file holds a single row."""
+    with file.open() as handle:
+        stored = _read_header(handle, file.name)
+    return stored.cells if stored.rows == 1 else None
 
 
 def read_npz(file: File, options: Options) -> Contents:
@@ -77,20 +93,36 @@ def _read_header(handle: IO[bytes], name: str) -> _Stored:
     return _Stored(rows, cells, by_column, dtype, handle.tell())
 
 
-def _load(
-    file: File, stored: _Stored, start: int, stop: int, needs: Needs, device: Device
-) -> Loaded:
-    rows, size = stop - start, stored.dtype.itemsize
-    if not needs.signatures:
-        return Loaded(rows, None, pa.table({}))
+@contextmanager
+def _values(file: File, stored: _Stored) -> Iterator[Callable[[int, int], np.ndarray]]:
+    """A function that reads a run of values, given the first and their number."""
     with file.open() as handle:
         if _read_header(handle, file.name) != stored:
             raise InputError(f"{file.name} has changed since it was opened")
 
         def values(first: int, count: int) -> np.ndarray:
-            handle.seek(stored.offset + first * size)
-            return np.frombuffer(handle.read(count * size), stored.dtype)
+            handle.seek(stored.offset + first * stored.dtype.itemsize)
+            return np.frombuffer(handle.read(count * stored.dtype.itemsize), stored.dtype)
 
+        yield values
+
+
+def _samples(file: File, stored: _Stored, start: int, stop: int) -> Callable[[], np.ndarray]:
+    return partial(_read_samples, file, stored, start, stop)
+
+
+def _read_samples(file: File, stored: _Stored, start: int, stop: int) -> np.ndarray:
+    with _values(file, stored) as values:
+        return values(start, stop - start)
+
+
+def _load(
+    file: File, stored: _Stored, start: int, stop: int, needs: Needs, device: Device
+) -> Loaded:
+    rows = stop - start
+    if not needs.signatures:
+        return Loaded(rows, None, pa.table({}))
+    with _values(file, stored) as values:
         if stored.by_column:
             columns = [values(cell * stored.rows + start, rows) for cell in range(stored.cells)]
             matrix = np.column_stack(columns)
