@@ -19,7 +19,7 @@ from harness import report, timed
 K = 10
 MEMORY_RATE, LINK_RATE = 3050, 55  # GB/s, of an H100
 TORCH_CELLS = 1 << 27  # of a step's results
-CONVOLVED_SHARE = 20  # conv1d is slow, so it gets one row in so many
+CONVOLVED_SHARE = 50  # conv1d is slow, so it gets one row in so many
 
 
 def units(rows: torch.Tensor) -> torch.Tensor:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from sigsim_kernels.arrays import Array, first_true, module_of, running_starts
+from sigsim_kernels.arrays import Array, backend, first_true, module_of, on_gpu, running_starts
 from sigsim_kernels.blocks import (
     BitBlock,
     Block,
@@ -100,13 +100,9 @@ def concatenate(blocks: Sequence[Block]) -> Block:
 def _value_range(values: Array) -> ValueRange:
     if values.size == 0 or values.dtype == bool:
         return BitBlock.span
-    whole = values.dtype.kind != "f"
-    if not whole:
-        xp = module_of(values)
-        values = xp.ascontiguousarray(values)
-        # Compared as integers, because CuPy's float32 arithmetic takes subnormals for zero.
-        bits = np.dtype(f"i{values.dtype.itemsize}")
-        whole = bool((xp.floor(values).view(bits) == values.view(bits)).all())
+    if on_gpu(values):
+        return backend(values, "rows").survey(values)[0]
+    whole = values.dtype.kind != "f" or bool((np.floor(values) == values).all())
     return ValueRange(float(values.min()), float(values.max()), whole)
 
 

@@ -28,7 +28,7 @@ class _Device(NamedTuple):
 
 _DEVICES = {
     False: _Device(np.float32, 160, 1 << 24, 1 << 24),
-    True: _Device(np.float16, 3000, 1 << 28, 1 << 28),
+    True: _Device(np.float16, 6000, 1 << 28, 1 << 30),
 }
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sigsim_kernels.arrays import is_nonzero, module_of
+from sigsim_kernels.arrays import Array, backend, on_gpu
 from sigsim_kernels.blocks import (
     BitBlock,
     Block,
@@ -30,7 +30,7 @@ def fastest_layout(block: Block) -> Block:
         return block
     values, rows, span = block.arrays[0], block.rows, block.span
     dense = isinstance(block, DenseBlock)
-    entries = int(module_of(values).count_nonzero(is_nonzero(values))) if dense else len(values)
+    entries = _nonzero_count(values) if dense else len(values)
     column = column_type(block.width) if dense else block.arrays[1].dtype
     sparse_bytes = entries * (values.itemsize + column.itemsize) + 8 * rows
     dense_bytes = rows * block.width * values.itemsize
@@ -50,6 +50,12 @@ def fastest_layout(block: Block) -> Block:
     if dense_bytes <= sparse_bytes:
         return DenseBlock(block.to_dense(), span)
     return _as_sparse(block) if entries <= SPARSE_SHARE * rows * block.width else block
+
+
+def _nonzero_count(values: Array) -> int:
+    if on_gpu(values):
+        return backend(values, "rows").survey(values)[1]
+    return int(np.count_nonzero(values != 0))  # faster than counting floats
 
 
 def _as_sparse(block: DenseBlock | CsrBlock) -> CsrBlock:

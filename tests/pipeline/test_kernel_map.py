@@ -83,7 +83,8 @@ def test_types_that_the_kernel_does_not_tell_are_declared():
 def test_a_template_from_a_module():
     import cupy
 
-    source = """template <class T> __global__ void twice(const T* x, T* out, long long n, long long s)
+    source = """template <class T>
+        __global__ void twice(const T* x, T* out, long long n, long long s)
         { if (threadIdx.x < n) out[threadIdx.x] = 2 * x[threadIdx.x * s]; }"""
     twice = cupy.RawModule(code=source, name_expressions=["twice<int>"]).get_function("twice<int>")
     found = sigsim.map_kernel(twice, blocks(Y), dtypes=[np.int32], out_dtype=np.int32)

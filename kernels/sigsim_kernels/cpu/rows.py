@@ -1,4 +1,4 @@
-"""What is worked out for each row alone. cuda/rows.py does the same."""
+"""Small operations on a block's arrays. cuda/rows.py does the same."""
 
 import numpy as np
 from numba import njit

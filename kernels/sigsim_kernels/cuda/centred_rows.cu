@@ -2,10 +2,10 @@
 #include "signal.cuh"
 
 extern "C" __global__ void __launch_bounds__(THREADS)
-centred_rows(double* centred, double* totals, const double* values, i64 rows, i64 width) {
-    const i64 row = (i64)blockIdx.x * (THREADS / 32) + threadIdx.x / 32;
+centred_rows(double* centred, double* totals, const Value* values, i64 rows, SignalShape shape) {
+    const i64 row = (i64)blockIdx.x * (THREADS / 32) + threadIdx.x / 32, width = shape.width;
     if (row >= rows) return;
-    Signal signal({Block{values}, {width, width}, row}, {width});
+    Signal signal({Block{values}, {width, width}, row}, shape);
     signal.centre();
     signal.for_columns(0, width, [&](int column) { centred[row * width + column] = signal.at(column); });
     const double total = signal.sum_of_squares();

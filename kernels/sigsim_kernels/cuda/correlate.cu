@@ -106,7 +106,7 @@ correlate(Scan scan, Slots slots, RowShape shape, SignalShape signal_shape, Sink
                 const int own = min(first + (lane >> team_bits), stop - 1);
                 const int member = lane & (1 << team_bits) - 1;
                 float top = -2;
-#pragma unroll 4
+#pragma unroll 8
                 for (int place = member; place < lags; place += 1 << team_bits)
                     top = fmaxf(top, size_of(__ldg(row + own * stride + place)));
                 if (team_bits) top = warp_max(top);

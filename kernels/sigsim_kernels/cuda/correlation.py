@@ -11,11 +11,10 @@ from sigsim_kernels.cuda.scans import Visits, stored_rows
 from sigsim_kernels.cuda.scorer import Scorer
 from sigsim_kernels.estimates import estimator
 from sigsim_kernels.metrics import Formula
-from sigsim_kernels.queries import weighted
 from sigsim_kernels.routes import Route
 
 WARPS_TO_FILL_GPU = 1 << 14
-MOST_ROWS_A_WARP = 8
+MOST_ROWS_A_WARP = 4
 MOST_SLOTS = 1 << 30  # of one launch, which numbers them in 32 bits
 
 
@@ -23,9 +22,7 @@ class Correlation(Scorer):
     def _lay_out(self, route: Route, model: Block, queries: Block) -> Array:
         scoring, width = self._scoring, model.width
         centred = scoring.metric.formula == Formula.PEARSON
-        values = queries.moved(gpu=True).to_dense()
-        values = weighted(values, scoring.query_weights, scoring, np.float64)
-        values, totals = _centred_rows(values, centred)
+        values, totals = self._centred(queries.to_dense(), centred)
         self._values = self._hold(values, np.float64)
         self._estimator = estimate = estimator(values, totals, scoring, searching=route.searching)
 
@@ -37,6 +34,21 @@ class Correlation(Scorer):
         if estimate:
             self._unit_program = programs.unit_rows(stored, estimate.cell, **flags)
         return totals
+
+    def _centred(self, cells: np.ndarray, centred: bool) -> tuple[Array, Array]:
+        """The queries, weighted and scaled too, with their sums of squares."""
+        (count, width), weights = cells.shape, self._scoring.query_weights
+        weights = None if weights is None else weights.astype(np.float64)
+        results = cupy.empty(cells.shape), cupy.empty(count)
+        launch_threads(
+            programs.centred_rows(cells.dtype, centred=centred, weighted=weights is not None),
+            32 * count,
+            *(address(array, np.float64) for array in results),
+            self._hold(cells, cells.dtype),
+            count,
+            struct(width, self._hold(weights, np.float64)),
+        )
+        return results
 
     def _launch(self, visits: Visits) -> None:
         span = min(visits.span, self._scan.longest_block)
@@ -60,12 +72,3 @@ class Correlation(Scorer):
         grid = -(-32 * warps // self._program.threads), -(-self._queries // share)
         queries = struct(self._values, self._scoring.max_lag, share)
         launch(self._program, grid, *rows, self._sink, queries, estimates)
-
-
-def _centred_rows(values: Array, centred: bool) -> tuple[Array, Array]:
-    """Scaled too, with their sums of squares."""
-    values = cupy.ascontiguousarray(values)
-    results = cupy.empty_like(values), cupy.empty(len(values))
-    arrays = [address(array, np.float64) for array in (*results, values)]
-    launch_threads(programs.centred_rows(centred=centred), 32 * len(values), *arrays, *values.shape)
-    return results

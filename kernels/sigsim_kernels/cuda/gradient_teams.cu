@@ -48,13 +48,6 @@ gradient_teams(const Block* blocks, const Work* works, RowShape shape, Model mod
             for (int n = 0; n < HELD; ++n) cells[r][n] = n * TEAM + member < length ? __ldg(row + n * TEAM) : 0;
             targets[r] = __ldg(work.targets + index);
         }
-        if (const int ahead = own_first + AHEAD * TEAMS * AT_ONCE; AHEAD && ahead + AT_ONCE <= stop && shape.stride == length && !block.starts) {
-            const char* rows = (const char*)StoredRow(block, shape, ahead).cells;
-#pragma unroll 1
-            for (int byte = 128 * member; byte < AT_ONCE * length * sizeof(Value); byte += 128 * TEAM)
-                prefetch(rows + byte);
-            if (member == 0) prefetch(work.targets + ahead);
-        }
 
 #pragma unroll
         for (int r = 0; r < AT_ONCE; ++r) {

@@ -2,7 +2,7 @@
 
 import re
 from importlib.resources import files
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,8 @@ TILE_ROWS = 1024
 PLANE_PASSES = 8  # so that a thread block's planes stay in the L1 cache
 TILE_DEPTH = 16  # the cells of each row that `dense_tiles` stages at once
 SPARSE_PART_ROWS = 16
+WIDEST_IN_TEAMS = 8192  # a row, with its coefficients and sums, then fills 256 threads' registers
+WIDEST_IN_SHARED_MEMORY = 4096
 
 _SHARED = {
     "TILE_ROWS": TILE_ROWS,
@@ -137,6 +139,10 @@ def sparse_rows(value: np.dtype, column: np.dtype, total: np.dtype) -> Program:
     return Program("sparse_rows", tuple(macros.items()))
 
 
+def survey(value: np.dtype) -> Program:
+    return Program("survey", (("Value", value),))
+
+
 def level_bits(value: np.dtype, column: np.dtype) -> Program:
     return Program("level_bits", (("Value", value), ("Column", column)))
 
@@ -145,20 +151,15 @@ def general(stored: Stored, total: np.dtype) -> Program:
     return stored.program("general", Sum=total)
 
 
-TUNE = dict(UNROLL=8, RESIDENT_BLOCKS=4, PREFETCH=1)
-
-
-def _on_signals(
-    name: str, stored: Stored, centred: bool, weighted: bool, **more: object
-) -> Program:
+def _on_signals(name: str, stored: Stored, centred: bool, weighted: bool, **more: Any) -> Program:
+    """See signal.cuh."""
     # The squares of narrower types neither overflow nor vanish in float64.
-    scaled = weighted or stored.value == np.float64
-    flags = {"CENTRED": centred, "WEIGHTED": weighted, "SCALED": scaled}
-    return stored.program(name, 256, **{n: int(flag) for n, flag in flags.items()}, **TUNE, **more)
+    scaled = int(weighted or stored.value == np.float64)
+    return stored.program(name, CENTRED=int(centred), WEIGHTED=int(weighted), SCALED=scaled, **more)
 
 
-def centred_rows(*, centred: bool) -> Program:
-    return _on_signals("centred_rows", Stored("DENSE", np.dtype(np.float64)), centred, False)
+def centred_rows(value: np.dtype, *, centred: bool, weighted: bool) -> Program:
+    return _on_signals("centred_rows", Stored("DENSE", value), centred, weighted)
 
 
 def unit_rows(stored: Stored, cell: np.dtype, *, centred: bool, weighted: bool) -> Program:
@@ -171,9 +172,6 @@ def correlate(stored: Stored, *, centred: bool, weighted: bool, estimated: bool)
 
 
 SUM_UNITS = Stored("DENSE", np.dtype(np.float64)).program("sum_units", SQUARED=0)
-WIDEST_IN_TEAMS = 8192
-WIDEST_IN_SHARED_MEMORY = 4096
-GTUNE = dict(bits=(4, 3, 2), dense=(8, 4, 4, 2))
 
 
 def gradient(stored: Stored, width: int, *, squared: bool) -> Program:
@@ -181,19 +179,18 @@ def gradient(stored: Stored, width: int, *, squared: bool) -> Program:
     if stored.layout == "CSR" or width > WIDEST_IN_TEAMS:
         shared = max(256, room) if width <= WIDEST_IN_SHARED_MEMORY else 0
         return stored.program("gradient_rows", 32, SQUARED=int(squared), SHARED_WIDTH=shared)
-    if stored.layout == "PACKED":
-        own, (at_once, resident, ahead) = 32, GTUNE["bits"]
-    else:
-        own, at_once, resident, ahead = GTUNE["dense"]
-        if room // 256 > own:
-            own = room // 256
-            at_once, resident = 32 // own, 2
+    packed = stored.layout == "PACKED"
+    own = 32 if packed else max(8, room // 256)
     team = max(1, room // own)
     threads = max(128, team)
-    macros = {"TEAM": team, "OWN": own, "AT_ONCE": at_once, "AHEAD": ahead, "SQUARED": int(squared)}
-    return stored.program(
-        "gradient_teams", threads, **macros, RESIDENT_BLOCKS=max(1, resident * 128 // threads)
-    )
+    macros = {
+        "TEAM": team,
+        "OWN": own,
+        "AT_ONCE": 8 if packed else 32 // own,
+        "SQUARED": int(squared),
+        "RESIDENT_BLOCKS": (512 if own == 8 else 256) // threads,
+    }
+    return stored.program("gradient_teams", threads, **macros)
 
 
 def with_parameter_probe(code: str, name: str) -> str:

@@ -1,12 +1,28 @@
-"""What is worked out for each row alone. cpu/rows.py does the same."""
+"""Small operations on a block's arrays. cpu/rows.py does the same, but for `survey`."""
 
 import cupy
 import numpy as np
 
 from sigsim_kernels.arrays import Array
-from sigsim_kernels.blocks import Csr
+from sigsim_kernels.blocks import Csr, ValueRange
 from sigsim_kernels.cuda import programs
 from sigsim_kernels.cuda.launch import address, launch_threads
+
+SURVEYING_THREADS = 1 << 17
+
+
+def survey(values: Array) -> tuple[ValueRange, int]:
+    """The range of some values, and how many are not zero, with no temporary of their size."""
+    dtype = {"?": np.uint8, "e": np.float32}.get(values.dtype.char, values.dtype)
+    values = cupy.ascontiguousarray(values, dtype)
+    program = programs.survey(values.dtype)
+    threads = min(SURVEYING_THREADS, -(-values.size // program.threads) * program.threads)
+    findings = cupy.empty((4, threads // 32))
+    arrays = address(findings, np.float64), address(values, values.dtype)
+    launch_threads(program, threads, *arrays, values.size)
+    lowest, highest, fractions, entries = findings.get()
+    span = ValueRange(float(lowest.min()), float(highest.max()), not fractions.any())
+    return span, int(entries.sum())
 
 
 def sums_in_order(values: Array, starts: Array) -> Array:

@@ -5,6 +5,9 @@
 #include "stored_row.cuh"
 #include "warps.cuh"
 
+constexpr int UNROLL = 8;
+[[maybe_unused]] constexpr int RESIDENT_BLOCKS = 4;
+
 struct SignalShape {
     i64 width;
     const double* weights;
@@ -15,6 +18,7 @@ struct Signal {
     const double* const weights;
     const int width;
     double origin = 0, scale = 1, offset = 0;
+    double lane_squares = 0;  // about the origin, unscaled
 
     __device__ Signal(StoredRow row, SignalShape shape)
         : stored(row), weights(shape.weights), width(shape.width) {}
@@ -45,6 +49,7 @@ struct Signal {
             for_columns(0, width, [&](int column) {
                 const double value = weighted(column) - origin;
                 sum += value;
+                lane_squares = fma(value, value, lane_squares);
                 if constexpr (SCALED) largest = max(largest, __double2hiint(value) & 0x7fffffff);
             });
             if constexpr (SCALED)
@@ -68,6 +73,13 @@ struct Signal {
         });
         return warp_sum(total);
     }
+
+    // To 2^-18 of itself, and where possible without another pass. As the origin is one of the
+    // values, the squares about it are at most `width` times those about the mean.
+    __device__ double rough_sum_of_squares() const {
+        if (!CENTRED || SCALED || width > 1 << 20) return sum_of_squares();
+        return warp_sum(lane_squares) - offset * offset * width;
+    }
 };
 
 // A scan's rows, numbered through with `span` slots for each visit. A warp takes `each` of them.
@@ -76,7 +88,7 @@ struct Slots {
 };
 
 // Calls visit(block, the row's index in it, the slot's number in this launch) for the warp's rows,
-// and skip(the slot's number) for its slots that have none.
+// and skip(the slot's number) for its slots that have none. `every_row`: whether all are read.
 template <class Visit, class Skip>
 __device__ inline void for_warps_rows(const Scan& scan, Slots slots, RowShape shape, bool every_row,
                                       Visit visit, Skip skip) {
@@ -88,8 +100,8 @@ __device__ inline void for_warps_rows(const Scan& scan, Slots slots, RowShape sh
         const int taken = min(end - slot, (int)slots.span - skipped);
         const int start = tile.start + skipped, stop = min(start + taken, tile.stop);
         for (int index = start; index < stop; ++index) {
-            if (PREFETCH && LAYOUT == DENSE && every_row && index + PREFETCH - 1 < stop)
-                warp_prefetch(StoredRow(tile.block, shape, index + PREFETCH - 1).cells, shape.length * sizeof(Value));
+            if (LAYOUT == DENSE && every_row)
+                warp_prefetch(StoredRow(tile.block, shape, index).cells, shape.length * sizeof(Value));
             visit(tile.block, index, slot + index - start);
         }
         for (int spare = max(0, stop - start); spare < taken; ++spare) skip(slot + spare);

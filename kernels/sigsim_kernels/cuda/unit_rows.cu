@@ -24,7 +24,7 @@ unit_rows(Scan scan, Slots slots, RowShape shape, SignalShape signal_shape,
     for_warps_rows(scan, slots, shape, true, [&](const Block& block, int index, int slot) {
         Signal signal({block, shape, index}, signal_shape);
         signal.centre();
-        const double total = signal.sum_of_squares(), factor = total > 0 ? rsqrt(total) : 0;
+        const double total = signal.rough_sum_of_squares(), factor = total > 0 ? rsqrt(total) : 0;
         Cell* line = units + slot * row_cells;
         signal.for_columns(0, signal.width, [&](int column) {
             line[column] = narrowed(signal.at(column) * factor);

@@ -9,7 +9,9 @@ from uuid import uuid4
 
 import numpy as np
 from dask.delayed import Delayed, delayed
+from dask.highlevelgraph import HighLevelGraph
 from dask.sizeof import sizeof
+from dask.task_spec import List, Task, TaskRef
 
 from sigsim.errors import SigsimError
 from sigsim.runtime.engine import active_client, compute
@@ -37,7 +39,21 @@ class Needs(NamedTuple):
 
 def task(name: str, function: Callable[..., Any], *dependencies: Any) -> Delayed:
     """A Dask task. Data bound into `function` is neither hashed nor searched for collections."""
-    return delayed(function, name=name)(*dependencies, dask_key_name=f"{name}-{uuid4().hex}")
+    key = f"{name}-{uuid4().hex}"
+    inputs = [
+        each for given in dependencies for each in (given if isinstance(given, list) else [given])
+    ]
+    if not all(isinstance(each, Delayed) for each in inputs):
+        return delayed(function, name=name)(*dependencies, dask_key_name=key)
+    # Several times faster: `delayed` optimises each argument's graph before any task can start.
+    references = [
+        List(*(TaskRef(each.key) for each in given))
+        if isinstance(given, list)
+        else TaskRef(given.key)
+        for given in dependencies
+    ]
+    layer = {key: Task(key, function, *references)}
+    return Delayed(key, HighLevelGraph.from_collections(key, layer, inputs))
 
 
 def call_all(name: str, functions: Sequence[Callable[[], Result]]) -> Sequence[Result]:
