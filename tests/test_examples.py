@@ -12,8 +12,16 @@ import pytest
 ROOT = Path(__file__).resolve().parents[1]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
-def test_the_manuals_examples(page):
+@pytest.mark.parametrize(
+    "page",
+    [
+        "README.md",
+        *(f"docs/{name}.md" for name in ("python", "metrics", "signals", "models")),
+        pytest.param("docs/kernels.md", marks=pytest.mark.gpu),
+    ],
+)
+def test_the_manuals_examples(page, monkeypatch):
+    monkeypatch.setattr("sigsim.search.metrics._registered", {})
     text = "\n".join(re.findall(r"```pycon\n(.*?)```", (ROOT / page).read_text(), re.DOTALL))
     examples = doctest.DocTestParser().get_doctest(text, {}, page, page, 0)
     result = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(examples)

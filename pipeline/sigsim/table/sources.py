@@ -52,7 +52,7 @@ def task(name: str, function: Callable[..., Any], *dependencies: Any) -> Delayed
         else TaskRef(given.key)
         for given in dependencies
     ]
-    layer = {key: Task(key, function, *references)}
+    layer: dict[Any, Task] = {key: Task(key, function, *references)}
     return Delayed(key, HighLevelGraph.from_collections(key, layer, inputs))
 
 
