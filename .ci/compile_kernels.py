@@ -45,7 +45,9 @@ PROGRAMS = [
     *(programs.gradient(stored, 1024, squared=False) for stored in (PACKED, DENSE, CSR)),
     programs.gradient(PACKED, 10_000, squared=True),
 ]
-USERS_KERNEL = 'extern "C" __global__ void own(const float* __restrict__ x, void* y, long n) {}'
+USERS_KERNEL = (
+    '#define T float\nextern "C" __global__ void own(const T* __restrict__ x, void* y, long n) {}'
+)
 FROM_SM_80 = [programs.dense_tiles(programs.tile_shape(1000), F32, 2, weighted=False)]
 
 

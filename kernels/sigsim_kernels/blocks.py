@@ -17,6 +17,7 @@ from sigsim_kernels.arrays import (
     running_starts,
     sliding,
     to_device,
+    to_host,
 )
 
 CHUNK_BYTES = 16  # packed rows are padded to the width of one GPU load
@@ -283,6 +284,14 @@ class WindowBlock:
     def first_samples(self, rows: Array) -> Array:
         rows = module_of(self.samples).asarray(rows, np.int64)
         return rows * self.step if self.firsts is None else self.firsts[rows]
+
+    def holding(self, marked: Array) -> tuple[np.ndarray, np.ndarray]:
+        """The rows that hold a marked sample, and the first that each holds; on the host."""
+        firsts = to_host(self.first_samples(np.arange(self.rows)))
+        places = np.flatnonzero(to_host(marked))
+        nearest = np.append(places, len(marked))[places.searchsorted(firsts)]
+        rows = np.flatnonzero(nearest < firsts + self.width)
+        return rows, nearest[rows]
 
     def cells(self, rows: slice) -> Array:
         """A view, unless some windows are left out."""

@@ -1,7 +1,8 @@
 """Check a matrix's values and hold them, dense or sparse as given, in the narrowest types."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -63,22 +64,36 @@ def encode_windows(samples: Array, width: int, step: int) -> WindowBlock:
 def refuse_negative(block: Block, objection: str) -> None:
     if isinstance(block, BitBlock) or block.span.lowest >= 0:
         return
-    matrix = block.matrix if isinstance(block, CsrBlock) else block.to_dense()
-    _refuse_first(matrix, lambda cells: cells < 0, f"is negative, which {objection}")
+    if isinstance(block, WindowBlock):
+        for fault in negative_rows(block, objection):
+            raise fault
+    else:
+        matrix = block.matrix if isinstance(block, CsrBlock) else block.values
+        _refuse_first(matrix, lambda cells: cells < 0, f"is negative, which {objection}")
 
 
-def negative_rows(block: Block, objection: str) -> list[BadRowError]:
+def negative_rows(block: Block, objection: str) -> Iterator[BadRowError]:
     """What `refuse_negative` would say of each row."""
     if block.span.lowest >= 0:
-        return []
-    matrix = block.moved(gpu=False).to_csr()
-    entries = np.flatnonzero(matrix.values < 0)
-    rows, firsts = np.unique(matrix.entry_rows()[entries], return_index=True)
-    found = rows, matrix.values[entries[firsts]], matrix.columns[entries[firsts]]
-    return [
-        BadRowError(row, f"the value {value} is negative, which {objection}", column)
-        for row, value, column in zip(*(each.tolist() for each in found), strict=True)
-    ]
+        return
+    if isinstance(block := block.moved(gpu=False), WindowBlock):
+        rows, places = block.holding(block.samples < 0)
+        found = rows, block.samples[places], places - block.first_samples(rows)
+    else:
+        matrix = block.to_csr()
+        entries = np.flatnonzero(matrix.values < 0)
+        rows, firsts = np.unique(matrix.entry_rows()[entries], return_index=True)
+        found = rows, matrix.values[entries[firsts]], matrix.columns[entries[firsts]]
+    for row, value, column in zip(*(each.tolist() for each in found), strict=True):
+        yield BadRowError(row, f"the value {value} is negative, which {objection}", column)
+
+
+def without_negatives(block: Block) -> Block:
+    """Once the rows that held any are gone, the range of values is still that of all the rows."""
+    if isinstance(block, WindowBlock):
+        samples = module_of(block.samples).where(block.samples < 0, 0, block.samples)
+        return replace(encode_windows(samples, block.width, block.step), firsts=block.firsts)
+    return encode(block.values if isinstance(block, DenseBlock) else block.to_csr())
 
 
 def concatenate(blocks: Sequence[Block]) -> Block:

@@ -50,7 +50,9 @@ def map_kernel(
     resolve_device("gpu")
     if type(kernel).__name__ != "RawKernel":
         raise InputError(f"map_kernel takes a cupy.RawKernel, not {type(kernel).__name__}")
-    require_count("threads", threads)
+    if not isinstance(args, list | tuple):
+        raise InputError(f"args must be a tuple of numbers, not {type(args).__name__}")
+    require_count("threads", threads or 0)
     if threads > MOST_THREADS:
         raise InputError(f"threads must be at most {MOST_THREADS}, not {threads}")
     operands = [_operand(array, number) for number, array in enumerate(arrays)]

@@ -9,6 +9,7 @@ from sigsim.runtime.devices import this_machine
 
 SOURCE = """
 typedef long long Size;
+#define T float
 extern "C" __global__ void scaled_sum(
     const float* __restrict__ x, const int* y, double* out, Size rows, Size columns,
     Size x_row, Size x_column, Size y_row, Size y_column, float factor, short shift)
@@ -106,6 +107,8 @@ def test_a_template_from_a_module():
         ((X, Y), {"args": (1, 2.5)}, r"args\[1\] must be a number that int16 holds"),
         ((X, Y), {"args": (1, 2**20)}, r"args\[1\] must be a number that int16 holds"),
         ((X, Y), {"args": (1e300, 2)}, r"args\[0\] must be a number that float32 holds"),
+        ((X, Y), {"args": 2.0}, "args must be a tuple"),
+        ((X, Y), {"threads": None}, "threads must be a whole number"),
         ((X, Y), {"threads": 2048}, "at most 1024"),
     ],
 )

@@ -7,7 +7,7 @@ centred_rows(double* centred, double* totals, const Value* values, i64 rows, Sig
     if (row >= rows) return;
     Signal signal({Block{values}, {width, width}, row}, shape);
     signal.centre();
-    signal.for_columns(0, width, [&](int column) { centred[row * width + column] = signal.at(column); });
+    for_own_places(0, width, [&](int column) { centred[row * width + column] = signal.at(column); });
     const double total = signal.sum_of_squares();
     if (threadIdx.x % 32 == 0) totals[row] = total;
 }

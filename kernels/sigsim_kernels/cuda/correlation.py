@@ -1,12 +1,21 @@
 """Cosine, Pearson and cross-correlation of rows that are taken as dense."""
 
+from typing import NamedTuple
+
 import cupy
 import numpy as np
 
 from sigsim_kernels.arrays import Array
-from sigsim_kernels.blocks import Block
+from sigsim_kernels.blocks import Block, DenseBlock
 from sigsim_kernels.cuda import programs
-from sigsim_kernels.cuda.launch import Struct, address, launch, launch_threads, struct
+from sigsim_kernels.cuda.launch import (
+    Struct,
+    address,
+    launch,
+    launch_threads,
+    multiprocessors,
+    struct,
+)
 from sigsim_kernels.cuda.scans import Visits, stored_rows
 from sigsim_kernels.cuda.scorer import Scorer
 from sigsim_kernels.estimates import estimator
@@ -14,8 +23,29 @@ from sigsim_kernels.metrics import Formula
 from sigsim_kernels.routes import Route
 
 WARPS_TO_FILL_GPU = 1 << 14
-MOST_ROWS_A_WARP = 4
+ROWS_A_WARP = 4
+LONG_ROW_BYTES = 6144
+WARPS_ON_LONG_ROWS = (
+    16  # of a multiprocessor, so that their rows stay in its cache for a second pass
+)
 MOST_SLOTS = 1 << 30  # of one launch, which numbers them in 32 bits
+
+
+class _Slots(NamedTuple):
+    """See signal.cuh."""
+
+    first: int
+    rows: int
+    span: int
+    each: int = 1
+
+    @property
+    def warps(self) -> int:
+        return -(-self.rows // self.each)
+
+    def shared_out(self, most_warps: int | None = None) -> "_Slots":
+        each = max(1, min(ROWS_A_WARP, self.rows // WARPS_TO_FILL_GPU))
+        return self._replace(each=-(-self.rows // most_warps) if most_warps else each)
 
 
 class Correlation(Scorer):
@@ -28,6 +58,8 @@ class Correlation(Scorer):
 
         (stored, shape), weights = stored_rows(model), scoring.target_weights_as(values.dtype)
         self._shapes = shape, struct(width, self._hold(weights, np.float64))
+        long = isinstance(model, DenseBlock) and width * stored.value.itemsize > LONG_ROW_BYTES
+        self._most_warps = WARPS_ON_LONG_ROWS * multiprocessors() if long else None
         flags = {"centred": centred, "weighted": weights is not None}
         program = programs.correlate(stored, **flags, estimated=estimate is not None)
         self._program = program.for_scoring(scoring)
@@ -51,24 +83,28 @@ class Correlation(Scorer):
         return results
 
     def _launch(self, visits: Visits) -> None:
-        span = min(visits.span, self._scan.longest_block)
-        step = self._estimator.rows_at_once if self._estimator else MOST_SLOTS
-        for first in range(0, slots := visits.tiles * span, step):
-            count = min(step, slots - first)
-            each = max(1, min(MOST_ROWS_A_WARP, count // WARPS_TO_FILL_GPU))
-            rows = visits.struct, struct(first, count, span, each), *self._shapes
-            self._correlate(rows, count, -(-count // each))
+        span, estimate = min(visits.span, self._scan.longest_block), self._estimator
+        total = visits.tiles * span
+        step = min(total, estimate.rows_at_once if estimate else MOST_SLOTS)
+        units: Array = cupy.zeros((step, estimate.row_cells), estimate.cell) if estimate else None
+        for first in range(0, total, step):
+            slots = _Slots(first, min(step, total - first), span)
+            if estimate is None:
+                self._correlate(visits, slots.shared_out(self._most_warps), struct(0, 0, 0, 0.0))
+                continue
+            reading, lines = slots.shared_out(self._most_warps), address(units, estimate.cell)
+            rows = visits.struct, struct(*reading), *self._shapes
+            launch_threads(self._unit_program, 32 * reading.warps, *rows, lines, estimate.row_cells)
+            values = estimate(units if slots.rows == step else units[: slots.rows])
+            described = estimate.row_stride, estimate.query_stride, estimate.error
+            self._correlate(
+                visits, slots.shared_out(), struct(address(values, np.float32), *described)
+            )
 
-    def _correlate(self, rows: tuple[Struct, ...], count: int, warps: int) -> None:
-        estimates = struct(0, 0, 0, 0.0)
-        if estimate := self._estimator:
-            units = cupy.empty((count, estimate.row_cells), estimate.cell)
-            lines = address(units, estimate.cell), estimate.row_cells
-            launch_threads(self._unit_program, 32 * warps, *rows, *lines)
-            values = estimate(units)
-            strides = estimate.row_stride, estimate.query_stride
-            estimates = struct(address(values, np.float32), *strides, estimate.error)
-        share = -(-self._queries // max(1, WARPS_TO_FILL_GPU // warps))
-        grid = -(-32 * warps // self._program.threads), -(-self._queries // share)
+    def _correlate(self, visits: Visits, slots: _Slots, estimates: Struct) -> None:
+        # Where the rows alone would leave the GPU idle, the queries are shared out too.
+        share = -(-self._queries // max(1, WARPS_TO_FILL_GPU // slots.rows))
+        grid = -(-32 * slots.warps // self._program.threads), -(-self._queries // share)
+        rows = visits.struct, struct(*slots), *self._shapes
         queries = struct(self._values, self._scoring.max_lag, share)
         launch(self._program, grid, *rows, self._sink, queries, estimates)

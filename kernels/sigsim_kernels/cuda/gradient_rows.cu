@@ -23,7 +23,8 @@ gradient_rows(const Block* blocks, const Work* works, RowShape shape, Model mode
     for (int index = start; index < stop; ++index) {
         const StoredRow row(block, shape, index);
         if (LAYOUT == CSR && (index - start) % PREFETCHED_ROWS == 0) {
-            const i64 entries = block.starts[min(index + 2 * PREFETCHED_ROWS, stop)] - block.starts[index];
+            const int ahead = min(index + 2 * PREFETCHED_ROWS, stop);
+            const i64 entries = block.starts[ahead] - block.starts[index];
             warp_prefetch(row.cells, entries * sizeof(Value));
             warp_prefetch(row.columns, entries * sizeof(Column));
         }

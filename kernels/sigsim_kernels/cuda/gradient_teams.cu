@@ -45,16 +45,19 @@ gradient_teams(const Block* blocks, const Work* works, RowShape shape, Model mod
             const int index = min(own_first + r, stop - 1);
             const Value* row = StoredRow(block, shape, index).cells + member;
 #pragma unroll
-            for (int n = 0; n < HELD; ++n) cells[r][n] = n * TEAM + member < length ? __ldg(row + n * TEAM) : 0;
+            for (int n = 0; n < HELD; ++n)
+                cells[r][n] = n * TEAM + member < length ? __ldg(row + n * TEAM) : 0;
             targets[r] = __ldg(work.targets + index);
         }
 
 #pragma unroll
         for (int r = 0; r < AT_ONCE; ++r) {
 #pragma unroll
-            for (int n = 0; n < OWN; ++n) products[r] = fma(factor(cells[r], n), theta[n], products[r]);
+            for (int n = 0; n < OWN; ++n)
+                products[r] = fma(factor(cells[r], n), theta[n], products[r]);
             products[r] = warp_sum<(TEAM < 32 ? TEAM : 32)>(products[r]);
-            if (TEAM > 32 && threadIdx.x % 32 == 0) warp_products[turn][r][threadIdx.x / 32] = products[r];
+            if (TEAM > 32 && threadIdx.x % 32 == 0)
+                warp_products[turn][r][threadIdx.x / 32] = products[r];
         }
         if constexpr (TEAM > 32) __syncthreads();  // one is enough, as the turns alternate
 
@@ -71,9 +74,11 @@ gradient_teams(const Block* blocks, const Work* works, RowShape shape, Model mod
             if (work.residuals && live && member == 0) work.residuals[own_first + r] = residual;
             residual_sum += residual;
             // The word as it is; but the compiler no longer tries to hold all its factors in registers.
-            if constexpr (LAYOUT == PACKED) cells[r][0] = __shfl_sync(WHOLE_WARP, cells[r][0], threadIdx.x % 32);
+            if constexpr (LAYOUT == PACKED)
+                cells[r][0] = __shfl_sync(WHOLE_WARP, cells[r][0], threadIdx.x % 32);
 #pragma unroll
-            for (int n = 0; n < OWN; ++n) sums[n] = plus_term(sums[n], factor(cells[r], n), residual * BOOST);
+            for (int n = 0; n < OWN; ++n)
+                sums[n] = plus_term(sums[n], factor(cells[r], n), residual * BOOST);
         }
     }
 

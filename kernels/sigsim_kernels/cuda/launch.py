@@ -60,6 +60,10 @@ def upload(array: np.ndarray) -> Array:
     return copy
 
 
+def multiprocessors() -> int:
+    return cupy.cuda.Device().attributes["MultiProcessorCount"]
+
+
 def has_bit_tensor_cores() -> bool:
     return int(cupy.cuda.Device().compute_capability) >= 80
 

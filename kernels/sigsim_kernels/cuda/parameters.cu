@@ -1,11 +1,14 @@
-// Appended to a user's kernel, SIGSIM_KERNEL, to learn the types of its parameters; see users_kernel.py.
-namespace sigsim_probe {
+// Appended to a user's kernel, SIGSIM_KERNEL, to learn the types of its parameters.
+// See users_kernel.py. Every name has a prefix, to keep clear of the user's macros.
 
 // NumPy's kind of a type, or 0 for one that it is not sure to have.
-template <class T> struct Kind { static constexpr int code = 0; };
-template <class T> struct Kind<const T> : Kind<T> {};
-#define SIGSIM_KIND(T, KIND) \
-    template <> struct Kind<T> { static constexpr int code = KIND << 8 | sizeof(T); };
+template <class SigsimType>
+struct SigsimKind { static constexpr int sigsim_code = 0; };
+template <class SigsimType>
+struct SigsimKind<const SigsimType> : SigsimKind<SigsimType> {};
+#define SIGSIM_KIND(TYPE, LETTER) \
+    template <>                   \
+    struct SigsimKind<TYPE> { static constexpr int sigsim_code = LETTER << 8 | sizeof(TYPE); };
 SIGSIM_KIND(bool, 'b')
 SIGSIM_KIND(signed char, 'i')
 SIGSIM_KIND(short, 'i')
@@ -20,18 +23,21 @@ SIGSIM_KIND(unsigned long long, 'u')
 SIGSIM_KIND(float, 'f')
 SIGSIM_KIND(double, 'f')
 
-template <class T> struct Parameter { static constexpr int code = Kind<T>::code; };
-template <class T> struct Parameter<T*> { static constexpr int code = 1 << 16 | Kind<T>::code; };
-template <class T> struct Parameter<T* __restrict__> : Parameter<T*> {};
+template <class SigsimType>
+struct SigsimParameter { static constexpr int sigsim_code = SigsimKind<SigsimType>::sigsim_code; };
+template <class SigsimType>
+struct SigsimParameter<SigsimType*> {
+    static constexpr int sigsim_code = 1 << 16 | SigsimKind<SigsimType>::sigsim_code;
+};
+template <class SigsimType>
+struct SigsimParameter<SigsimType* __restrict__> : SigsimParameter<SigsimType*> {};
 
-template <class... Types>
-__device__ void describe(void (*)(Types...), int* codes) {
-    const int found[] = {sizeof...(Types), Parameter<Types>::code...};
-    for (int n = 0; n <= found[0]; ++n) codes[n] = found[n];
+template <class... SigsimTypes>
+__device__ void sigsim_describe(void (*)(SigsimTypes...), int* sigsim_codes) {
+    const int sigsim_found[] = {sizeof...(SigsimTypes), SigsimParameter<SigsimTypes>::sigsim_code...};
+    memcpy(sigsim_codes, sigsim_found, sizeof(sigsim_found));
 }
 
-}  // namespace sigsim_probe
-
-extern "C" __global__ void sigsim_parameters(int* codes) {
-    sigsim_probe::describe((decltype(&SIGSIM_KERNEL)) nullptr, codes);
+extern "C" __global__ void sigsim_parameters(int* sigsim_codes) {
+    sigsim_describe((decltype(&SIGSIM_KERNEL)) nullptr, sigsim_codes);
 }

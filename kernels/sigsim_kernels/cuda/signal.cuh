@@ -5,7 +5,6 @@
 #include "stored_row.cuh"
 #include "warps.cuh"
 
-constexpr int UNROLL = 8;
 [[maybe_unused]] constexpr int RESIDENT_BLOCKS = 4;
 
 struct SignalShape {
@@ -23,18 +22,6 @@ struct Signal {
     __device__ Signal(StoredRow row, SignalShape shape)
         : stored(row), weights(shape.weights), width(shape.width) {}
 
-    // Calls visit(column) for the lane's own columns within a range.
-    template <class Visit>
-    __device__ static void for_columns(int start, int stop, Visit visit) {
-        int column = start + ((threadIdx.x - start) & 31);
-        for (; column + 32 * (UNROLL - 1) < stop; column += 32 * UNROLL) {
-#pragma unroll
-            for (int n = 0; n < UNROLL; ++n) visit(column + 32 * n);
-        }
-#pragma unroll 1
-        for (; column < stop; column += 32) visit(column);
-    }
-
     __device__ double weighted(int column) const {
         const double value = widen(stored.at(column));
         return WEIGHTED ? value * __ldg(weights + column) : value;
@@ -46,7 +33,7 @@ struct Signal {
             if constexpr (CENTRED) origin = weighted(0);
             double sum = 0;
             int largest = 0;  // its exponent, and the first bits after it
-            for_columns(0, width, [&](int column) {
+            for_own_places(0, width, [&](int column) {
                 const double value = weighted(column) - origin;
                 sum += value;
                 lane_squares = fma(value, value, lane_squares);
@@ -67,7 +54,7 @@ struct Signal {
 
     __device__ double sum_of_squares() const {
         double total = 0;
-        for_columns(0, width, [&](int column) {
+        for_own_places(0, width, [&](int column) {
             const double value = at(column);
             total += value * value;
         });
@@ -87,13 +74,14 @@ struct Slots {
     i64 first, count, span, each;
 };
 
-// Calls visit(block, the row's index in it, the slot's number in this launch) for the warp's rows,
-// and skip(the slot's number) for its slots that have none. `every_row`: whether all are read.
-template <class Visit, class Skip>
+// Calls visit(block, the row's index in it, the slot's number in this launch) for the warp's rows.
+// `every_row`: whether it reads them all.
+template <class Visit>
 __device__ inline void for_warps_rows(const Scan& scan, Slots slots, RowShape shape, bool every_row,
-                                      Visit visit, Skip skip) {
+                                      Visit visit) {
     int slot = (blockIdx.x * (THREADS / 32) + threadIdx.x / 32) * (int)slots.each;
     const int end = min(slot + slots.each, slots.count);
+    const i64 row_bytes = shape.length * sizeof(Value);
     while (slot < end) {
         const Tile tile = locate(scan, (slots.first + slot) / slots.span);
         const int skipped = (slots.first + slot) % slots.span;
@@ -101,10 +89,9 @@ __device__ inline void for_warps_rows(const Scan& scan, Slots slots, RowShape sh
         const int start = tile.start + skipped, stop = min(start + taken, tile.stop);
         for (int index = start; index < stop; ++index) {
             if (LAYOUT == DENSE && every_row)
-                warp_prefetch(StoredRow(tile.block, shape, index).cells, shape.length * sizeof(Value));
+                warp_prefetch<8>(StoredRow(tile.block, shape, index).cells, row_bytes);
             visit(tile.block, index, slot + index - start);
         }
-        for (int spare = max(0, stop - start); spare < taken; ++spare) skip(slot + spare);
         slot += taken;
     }
 }

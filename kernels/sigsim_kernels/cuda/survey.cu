@@ -23,7 +23,8 @@ survey(double* findings, const Value* __restrict__ values, i64 count) {
     }
     for (; index < count; index += threads) note(widen(values[index]));
 
-    const double found[] = {-warp_max(-lowest), warp_max(highest), warp_sum(fractions), warp_sum(entries)};
+    const double found[] = {
+        -warp_max(-lowest), warp_max(highest), warp_sum(fractions), warp_sum(entries)};
     if (threadIdx.x % 32 == 0)
         for (int n = 0; n < 4; ++n) findings[n * (threads / 32) + thread / 32] = found[n];
 }

@@ -15,20 +15,17 @@ typedef float Cell;
 __device__ inline Cell narrowed(double value) { return value; }
 #endif
 
+// Cells beyond the width, and the lines of slots that have no row, are left as they are.
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
 unit_rows(Scan scan, Slots slots, RowShape shape, SignalShape signal_shape,
           Cell* __restrict__ units, i64 row_cells) {
-    auto clear = [&](int slot, int start = 0) {
-        Signal::for_columns(start, row_cells, [&](int column) { units[slot * row_cells + column] = 0; });
-    };
     for_warps_rows(scan, slots, shape, true, [&](const Block& block, int index, int slot) {
         Signal signal({block, shape, index}, signal_shape);
         signal.centre();
         const double total = signal.rough_sum_of_squares(), factor = total > 0 ? rsqrt(total) : 0;
         Cell* line = units + slot * row_cells;
-        signal.for_columns(0, signal.width, [&](int column) {
+        for_own_places(0, signal.width, [&](int column) {
             line[column] = narrowed(signal.at(column) * factor);
         });
-        clear(slot, signal.width);
-    }, clear);
+    });
 }

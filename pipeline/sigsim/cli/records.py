@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 from sigsim.cli.opening import Queries
 from sigsim.cli.terminal import tell
+from sigsim.errors import InputError
 from sigsim.inputs.files import File
 from sigsim.inputs.formats import read_files
 from sigsim.inputs.options import Options
@@ -30,6 +31,10 @@ def as_record(
     width = options.width
     if width is None and queries and not isinstance(queries[0], str):
         width = read_files(queries[0], queries[1], Device()).space.width
+        if width == 1:  # no template is one sample long
+            raise InputError(
+                "the templates must be rows, but the queries are one column; transpose them"
+            )
     if not options.step and not (width and length and width < length):
         return options
     options = replace(options, width=width, step=options.step or 1)

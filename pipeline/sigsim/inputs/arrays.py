@@ -21,7 +21,7 @@ from sigsim.inputs.pieces import DEFAULT_ID, Contents, Loaded, Piece
 from sigsim.runtime.devices import Device
 from sigsim.table.metadata import is_cudf, is_unlabelled, to_arrow
 from sigsim.table.partition import Origin
-from sigsim.table.sources import Needs
+from sigsim.table.sources import Needs, blocks_of
 from sigsim.table.space import FeatureSpace, Form
 from sigsim_kernels.arrays import array_module, on_gpu
 from sigsim_kernels.blocks import Csr
@@ -101,7 +101,7 @@ def _dask_pieces(
     ranges = pairwise(accumulate(map(int, matrix.chunks[0]), initial=0))
     return [
         Piece(partial(load, table[start:stop]), Origin(name, start), stop - start, (block,))
-        for (start, stop), block in zip(ranges, matrix.to_delayed().ravel(), strict=True)
+        for (start, stop), block in zip(ranges, blocks_of(matrix), strict=True)
     ]
 
 

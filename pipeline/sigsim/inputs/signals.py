@@ -17,15 +17,16 @@ from sigsim.inputs.pieces import DEFAULT_ID, Contents, Loaded, Piece
 from sigsim.runtime.devices import Device
 from sigsim.table.metadata import is_cudf
 from sigsim.table.partition import Origin
-from sigsim.table.sources import Needs
+from sigsim.table.sources import Needs, blocks_of, task
 from sigsim.table.space import FeatureSpace, Form
-from sigsim_kernels.arrays import Array, module_of, to_device, to_host
+from sigsim_kernels.arrays import Array, module_of, running_starts, to_device, to_host
 from sigsim_kernels.blocks import window_count
 from sigsim_kernels.encode import encode_windows
 from sigsim_kernels.errors import BadRowError
 
 NAME = "the record"
-PARTITION_CELLS = 1 << 28  # in case its windows are copied out, as `to_dask_array` must
+PARTITION_CELLS = 1 << 26  # in case its windows are copied out, as `to_dask_array` must
+MOST_REPEATS = 8  # of a sample, in partitions of very wide windows
 
 Samples = Array | Delayed | Callable[[], np.ndarray]
 
@@ -40,7 +41,7 @@ def signal_contents(record: Any, options: Options) -> Contents:
         raise InputError(f"{NAME} must be a dense vector, not a sparse matrix")
     check_record(matrix.shape, matrix.dtype, options, NAME)
     vector = matrix[0] if matrix.shape[0] == 1 else matrix[:, 0]
-    contents = window_contents(len(vector), vector.dtype, partial(_cut, vector), options, NAME)
+    contents = window_contents(len(vector), vector.dtype, _cutter(vector), options, NAME)
     return contents._replace(on_host=is_on_host(vector))
 
 
@@ -62,8 +63,7 @@ def window_contents(
 ) -> Contents:
     """`cut(start, stop)` gives the samples of a record that has passed `check_record`."""
     width, step = int(options.width or 0), min(int(options.step or 0), length)
-    # No fewer windows than their width, or most of a partition would repeat the next one.
-    most = min(MOST_PARTITION_ROWS, max(PARTITION_CELLS // width, width))
+    most = min(MOST_PARTITION_ROWS, max(PARTITION_CELLS // width, width // MOST_REPEATS))
     rows = options.partition_rows or min(most, options.rows_a_partition(step * dtype.itemsize))
     pieces = []
     for start, stop in row_ranges(window_count(length, width, step), rows):
@@ -79,9 +79,23 @@ def window_contents(
     return Contents(name, space, native, Form.DENSE, schema, DEFAULT_ID, pieces, step=step)
 
 
-def _cut(vector: Any, start: int, stop: int) -> Samples:
-    samples = vector[start:stop]
-    return samples.rechunk(-1).to_delayed()[0] if is_dask_collection(samples) else samples
+def _cutter(vector: Any) -> Callable[[int, int], Samples]:
+    if not is_dask_collection(vector):
+        return lambda start, stop: vector[start:stop]
+    blocks, starts = blocks_of(vector), running_starts(np.array(vector.chunks[0]))
+
+    def cut(start: int, stop: int) -> Delayed:
+        first, last = starts.searchsorted([start, stop - 1], side="right") - 1
+        ranges = [slice(max(0, start - at), stop - at) for at in starts[first : last + 1].tolist()]
+        return task("record", partial(_joined, ranges), blocks[first : last + 1])
+
+    return cut
+
+
+def _joined(ranges: list[slice], blocks: list[Array]) -> Array:
+    pieces = [block[own] for block, own in zip(blocks, ranges, strict=True)]
+    masked = any(map(np.ma.isMaskedArray, pieces))
+    return (np.ma if masked else module_of(pieces[0])).concatenate(pieces)
 
 
 def _load(
@@ -95,23 +109,18 @@ def _load(
         masked = np.ma.getmaskarray(samples) if np.ma.is_masked(samples) else None
         samples = np.asarray(samples, samples.dtype.newbyteorder("="))
     samples = to_device(samples, gpu=device.gpu)
-    xp, faults = module_of(samples), []
+    xp = module_of(samples)
     bad = ~xp.isfinite(samples) if masked is None else ~xp.isfinite(samples) | xp.asarray(masked)
-    if bad.any():
-        faults = _faults(to_host(samples), np.flatnonzero(to_host(bad)), firsts, width, skipping)
-        samples = xp.where(bad, samples.dtype.type(0), samples)
-    return Loaded(len(firsts), encode_windows(samples, width, firsts.step), ids, faults=faults)
+    if not bad.any():
+        return Loaded(len(firsts), encode_windows(samples, width, firsts.step), ids)
+    windows = encode_windows(xp.where(bad, samples.dtype.type(0), samples), width, firsts.step)
+    rows, places = (found[: None if skipping else 1].tolist() for found in windows.holding(bad))
+    faults = [
+        BadRowError(row, f"sample {firsts.start + place} is {_state(value)}")
+        for row, place, value in zip(rows, places, to_host(samples)[places], strict=True)
+    ]
+    return Loaded(len(firsts), windows, ids, faults=faults)
 
 
-def _faults(
-    samples: np.ndarray, bad: np.ndarray, firsts: range, width: int, every: bool
-) -> list[BadRowError]:
-    """Of the windows that hold a bad sample. One that lies in no window does no harm."""
-    starts = np.arange(len(firsts)) * firsts.step
-    nearest = np.append(bad, len(samples))[bad.searchsorted(starts)]
-    faults = []
-    for row in np.flatnonzero(nearest < starts + width)[: None if every else 1].tolist():
-        value = samples[nearest[row]]
-        state = "masked" if np.isfinite(value) else f"{value}, which is not finite"
-        faults.append(BadRowError(row, f"sample {firsts.start + nearest[row]} is {state}"))
-    return faults
+def _state(value: float) -> str:
+    return "masked" if np.isfinite(value) else f"{value}, which is not finite"

@@ -1,14 +1,13 @@
-"""Ridge regression by conjugate gradients, each step of which is one pass over the table."""
+"""Ridge regression with scikit-learn's interface."""
 
 import math
 import warnings
 from collections.abc import Sequence
 from numbers import Real
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import dask.array as da
 import numpy as np
-from scipy.sparse.linalg import LinearOperator, cg
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import r2_score
@@ -18,6 +17,7 @@ from sigsim.constructors import from_array
 from sigsim.errors import InputError, listed, require_count
 from sigsim.ml import targets
 from sigsim.ml.least_squares import Problem, require_width
+from sigsim.ml.solver import solve
 from sigsim.search.alignment import table_like
 from sigsim.signatures import Signatures, unwrapped
 from sigsim.table.arrays import empty_like_blocks, row_chunks, stack_chunks
@@ -28,14 +28,7 @@ from sigsim.table.table import Table
 from sigsim_kernels.arrays import Array, first_true, module_of, to_host
 from sigsim_kernels.linear import Model, predictions
 
-LEAST_SPREAD = 1e-10  # of a feature's sum of squares; below this, its variance may be all rounding
-
-
-class _Solution(NamedTuple):
-    coefficients: np.ndarray
-    intercept: float
-    steps: int
-    converged: bool
+DEFAULT_STEPS = 1000
 
 
 class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):
@@ -43,16 +36,17 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     The signatures stay in their own encoding, on the workers that hold them.
 
-    max_iter: the most steps, after which it warns.
+    alpha: a number, or one for each target.
+    max_iter: the most steps, after which it warns; 1000 by default.
     tol: it stops once the gradient has shrunk by this factor, with features scaled alike.
     """
 
     def __init__(
         self,
-        alpha: float = 1.0,
+        alpha: Any = 1.0,
         *,
         fit_intercept: bool = True,
-        max_iter: int = 1000,
+        max_iter: int | None = None,
         tol: float = 1e-8,
     ) -> None:
         self.alpha = alpha
@@ -66,27 +60,25 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):
         y: the name of a column, a list of names, or an array with a row for each row of X. Rows
             whose target is null or NaN are left out, for that target alone.
         """
-        self._check_parameters()
         table = unwrapped(X if isinstance(X, Signatures) else from_array(X))
         require_width(table)
         library = table.as_library()
         if names := _names(y):
-            names, single = (
-                [targets.checked_column(table, name) for name in names],
-                isinstance(y, str),
-            )
+            names = [targets.checked_column(table, name) for name in names]
         else:
-            values = targets.checked_array(table, y)
-            (table, names), single = targets.with_columns(table, values), values.ndim == 1
-        table = table.for_many_passes(names)
-        solutions = [self._solve(Problem.of_column(table, name)) for name in names]
+            table, names = targets.with_columns(table, targets.checked_array(table, y))
+        alphas, most_steps = self._checked_alphas(len(names)), self.max_iter or DEFAULT_STEPS
+        table, single = table.for_many_passes(names), len(names) == 1
+        solutions = [
+            solve(Problem.of_column(table, name), alpha, self.fit_intercept, self.tol, most_steps)
+            for name, alpha in zip(names, alphas, strict=True)
+        ]
         coefficients, intercepts, steps, converged = map(np.array, zip(*solutions, strict=True))
         if not converged.all():
-            remedy = "raise max_iter, alpha or tol"
-            message = (
-                f"Ridge did not converge to tol={self.tol:g} in {self.max_iter} steps; {remedy}"
+            message = f"Ridge did not converge to tol={self.tol:g} in {steps.max()} steps"
+            warnings.warn(
+                f"{message}; raise max_iter, alpha or tol", ConvergenceWarning, stacklevel=2
             )
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
         self.coef_ = coefficients[0] if single else coefficients
         self.intercept_ = float(intercepts[0]) if single else intercepts
         self.n_iter_, self.n_features_in_, self._library = steps, library.space.width, library
@@ -112,56 +104,39 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):
         else:
             true = to_host(targets.checked_array(table, y))
         found = to_host(self._predictions(table).compute())
-        true, found = (values.reshape(len(values), -1).T for values in (true, found))
+        true, found = (np.atleast_2d(values.T) for values in (true, found))
         if len(true) != len(found):
             raise InputError(f"the model has {len(found)} targets, but y has {len(true)}")
+        if np.isinf(true).any() or np.isnan(true).all(axis=1).any():
+            raise InputError(
+                f"score needs targets, all finite or null, for the rows of {table.name}"
+            )
         weights = np.ones(true.shape[1]) if sample_weight is None else np.asarray(sample_weight)
+        if weights.shape != true.shape[1:]:
+            raise InputError(f"sample_weight needs {true.shape[1]:,} values, one a row")
         scores = [
             r2_score(ours[known], theirs[known], sample_weight=weights[known])
             for ours, theirs, known in zip(true, found, ~np.isnan(true), strict=True)
         ]
         return float(np.mean(scores))
 
-    def _check_parameters(self) -> None:
-        for name, value in (("alpha", self.alpha), ("tol", self.tol)):
-            if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= value < math.inf:
+    def _checked_alphas(self, targets: int) -> list[float]:
+        """One for each target. The other parameters are checked too."""
+        several = isinstance(self.alpha, list | tuple | np.ndarray) and np.ndim(self.alpha) > 0
+        alphas: list[Any] = list(self.alpha) if several else [self.alpha]
+        if len(alphas) not in (1, targets):
+            raise InputError(f"there are {len(alphas)} values of alpha for {targets} targets")
+        for name, value in (*(("alpha", alpha) for alpha in alphas), ("tol", self.tol)):
+            if (
+                isinstance(value, bool)
+                or not isinstance(value, Real)
+                or not 0 <= float(value) < math.inf
+            ):
                 raise InputError(f"{name} must be a finite number of 0 or more, not {value!r}")
-        require_count("max_iter", 0 if self.max_iter is None else self.max_iter)
+        require_count("max_iter", self.max_iter)
         if not isinstance(self.fit_intercept, bool | np.bool_):
             raise InputError(f"fit_intercept must be True or False, not {self.fit_intercept!r}")
-
-    def _solve(self, problem: Problem) -> _Solution:
-        """The features are centred and scaled within the products, so the table stays as it is."""
-        width = problem.table.space.width
-        ones = Model(np.zeros(width), intercept=1, target_factor=0)
-        totals, rows = problem.sums(ones)
-        if not rows:
-            raise InputError(f"no row of {problem.table.name} has a target")
-        means, mean_target = np.zeros(width), 0.0
-        if self.fit_intercept:
-            means, mean_target = totals / rows, -problem.sums(Model(ones.theta))[1] / rows
-        squares = problem.sums(ones._replace(squared=True))[0]
-        diagonal = np.maximum(squares - rows * means**2, LEAST_SPREAD * squares) + self.alpha
-        scales = 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1))
-
-        def centred_gradient(model: Model) -> np.ndarray:
-            products, residuals = problem.sums(model)
-            return scales * (products - means * residuals + self.alpha * model.theta)
-
-        def curvature(direction: np.ndarray) -> np.ndarray:
-            theta = scales * direction
-            return centred_gradient(Model(theta, -means @ theta, target_factor=0))
-
-        steps: list[None] = []
-        scaled, unfinished = cg(
-            LinearOperator((width, width), curvature, dtype=np.float64),
-            -centred_gradient(Model(ones.theta, mean_target)),
-            rtol=max(self.tol, np.finfo(float).eps),
-            maxiter=self.max_iter,
-            callback=lambda _: steps.append(None),
-        )
-        theta = scales * scaled
-        return _Solution(theta, mean_target - means @ theta, len(steps), not unfinished)
+        return [float(alpha) for alpha in alphas] * (targets // len(alphas))
 
     def _table(self, given: Any) -> Table:
         check_is_fitted(self)

@@ -49,6 +49,11 @@ def prepare_queries(
     table = table_like(library.as_library(), given)
     union = SpaceUnion(library.space, library.name)
     places = union.add(table.space, table.name, _width_hint(library, table))
+    if plain.metric.lagged and {table.space.width, union.space.width} != {library.space.width}:
+        unequal = (
+            f"those of {table.name} ({table.space}) and {library.name} ({library.space}) differ"
+        )
+        raise InputError(f"the metric xcorr needs the same samples on both sides, but {unequal}")
     space, wanted = union.space, table.checked_columns(wanted)
     if not isinstance(given, Table) and space.names:
         _refuse_metadata(space.names[library.space.width :], library)

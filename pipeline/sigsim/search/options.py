@@ -51,7 +51,7 @@ class ScoringOptions(NamedTuple):
             wanted = "weights need" if weighted else f"the metric {self.metric} needs"
             raise InputError(f"{wanted} a fixed set of features, not {library}; give a width")
         if plain.metric.lagged:
-            plain = _within_width(plain, library, union)
+            plain = _within_width(plain, library)
         if not weighted:
             return plain
         target = _weights("weights", self.weights, library, union)
@@ -93,11 +93,8 @@ class ScoringOptions(NamedTuple):
         return bool(self.absolute)
 
 
-def _within_width(scoring: Scoring, library: FeatureSpace, union: FeatureSpace) -> Scoring:
+def _within_width(scoring: Scoring, library: FeatureSpace) -> Scoring:
     """Larger lags overlap in nothing. They score 0, and the best of the others is never lower."""
-    if union.width != library.width:
-        extra = listed((union.names or ())[library.width :])
-        raise InputError(f"the metric xcorr needs equal lengths, but only the queries have {extra}")
     if library.width > WIDEST_CORRELATED:
         raise InputError(f"the metric xcorr takes at most {WIDEST_CORRELATED:,} samples a row")
     if (max_lag := min(scoring.max_lag, library.width - 1)) >= LAG_BIAS:

@@ -85,7 +85,9 @@ class Search:
         tables, hits = [], 0
         with self.request.refusing_too_many():
             if selection.threshold == -math.inf:  # the size is known, so do not work in vain
-                selection.require_room(self.queries.count * self._most_hits_a_query())
+                each, separation = self._most_hits_a_query(), self.request.separation
+                each = min(each, separation.k or each) if separation else each
+                selection.require_room(self.queries.count * each)
             for table in self._held()._in_batches(size, splitting=False):
                 selection.require_room(hits := hits + table.num_rows)
                 tables.append(table)

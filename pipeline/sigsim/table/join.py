@@ -17,7 +17,7 @@ from sigsim.table.arrays import row_chunks
 from sigsim.table.frames import cudf_frame, lazy_frame, pandas_frame
 from sigsim.table.metadata import column_names, is_cudf, require_distinct
 from sigsim.table.partition import Partition
-from sigsim.table.sources import Needs, task
+from sigsim.table.sources import Needs, blocks_of, task
 from sigsim.table.table import Table
 from sigsim_kernels.arrays import Array, on_gpu, to_host
 
@@ -47,7 +47,7 @@ def join(
         table.schema.empty_table().select(kept), np.empty((0, count), values.dtype), labels, 0
     )
     if isinstance(values, da.Array):
-        blocks = values.rechunk((lengths, (count,))).to_delayed().ravel()
+        blocks = blocks_of(values.rechunk((lengths, (count,))))
     else:
         blocks = [dask.delayed(values[a:b], traverse=False) for a, b in pairwise(bounds)]
     frames = [

@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from sigsim.errors import InputError
-from sigsim_kernels.blocks import Block, DenseBlock
-from sigsim_kernels.encode import encode, refuse_negative
+from sigsim_kernels.blocks import Block
+from sigsim_kernels.encode import refuse_negative
 from sigsim_kernels.errors import BadRowError
 from sigsim_kernels.layouts import fastest_layout
 from sigsim_kernels.metrics import Scoring
@@ -90,12 +90,6 @@ class Partition:
 
     def tuned(self) -> Partition:
         return replace(self, loaded_block=fastest_layout(self.block))
-
-    def measured_again(self) -> Partition:
-        """After `take`, the block's range of values is still that of all the rows."""
-        block = self.block
-        matrix = block.values if isinstance(block, DenseBlock) else block.to_csr()
-        return replace(self, loaded_block=fastest_layout(encode(matrix)))
 
     def detached(self) -> Partition:
         """Sharing no memory with the source, which its owner may go on to change."""

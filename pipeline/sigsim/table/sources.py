@@ -56,6 +56,21 @@ def task(name: str, function: Callable[..., Any], *dependencies: Any) -> Delayed
     return Delayed(key, HighLevelGraph.from_collections(key, layer, inputs))
 
 
+def blocks_of(array: Any) -> list[Delayed]:
+    """Of a Dask array, in C order."""
+    blocks = list(array.to_delayed().ravel())
+    if not active_client():
+        return blocks
+    from distributed import futures_of
+
+    # Optimising drops the futures of an array that is persisted, and the cluster then frees it.
+    if not futures_of(array):
+        return blocks
+    layer = f"blocks-{uuid4().hex}"
+    graph = HighLevelGraph.from_collections(layer, {**array.dask.cull({b.key for b in blocks})})
+    return [Delayed(block.key, graph, layer=layer) for block in blocks]
+
+
 def call_all(name: str, functions: Sequence[Callable[[], Result]]) -> Sequence[Result]:
     """As tasks on the host; a single one is not worth a scheduler."""
     if len(functions) == 1:

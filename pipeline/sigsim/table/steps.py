@@ -13,7 +13,7 @@ from sigsim.table.group import Group
 from sigsim.table.partition import NEGATIVE, Partition
 from sigsim.table.skips import SkipLog, report
 from sigsim.table.sources import Needs, Source, Step, task
-from sigsim_kernels.encode import negative_rows
+from sigsim_kernels.encode import negative_rows, without_negatives
 
 if TYPE_CHECKING:
     from sigsim.table.where import Predicate
@@ -74,8 +74,8 @@ def _has_negatives(group: Group) -> bool:
 
 
 def _skip_negatives(token: str, part: Partition) -> Partition:
-    if not (faults := negative_rows(part.block, NEGATIVE)):
+    if not (faults := list(negative_rows(part.block, NEGATIVE))):
         return part
     report(token, part, faults)
     part = part.take(np.delete(np.arange(part.rows), [fault.row for fault in faults]))
-    return part.measured_again()
+    return replace(part, loaded_block=without_negatives(part.block)).tuned()

@@ -36,12 +36,14 @@ def test_lags_and_signs_are_written(command, waveforms, device):
         ("search rows.npy --queries short.npy --step 1", "one vector of samples"),
         ("search rows.npy --queries rows.npy --min-separation 3", "windows of a record"),
         ("search rows.csv --queries short.npy --step 1", "takes no step"),
+        ("search long.npy --queries column.npy --metric pearson", "templates must be rows"),
         ("neighbors long.npy --step 2", "need a width and a step"),
     ],
 )
 def test_lengths_that_do_not_fit(line, message, command):
     np.save("long.npy", np.arange(100.0))
     np.save("short.npy", np.arange(20.0))
+    np.save("column.npy", np.arange(20.0)[:, None])
     np.save("rows.npy", np.ones((3, 20)))
     pd.DataFrame({"a": [1], "b": [2]}).to_csv("rows.csv", index=False)
     status, _, err = command(line)

@@ -1,5 +1,8 @@
 """The windows of a record."""
 
+import tracemalloc
+
+import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -120,6 +123,7 @@ def test_a_record_in_a_file(by_column, device, tmp_path):
     [
         (np.where(np.arange(20) == 12, np.nan, RECORD[:20]), "nan, which is not finite"),
         (np.ma.masked_equal(np.arange(20), 12), "masked"),
+        (da.ma.masked_equal(da.arange(20, chunks=3), 12), "masked"),
         (pd.Series([*range(12), None, *range(7)], dtype="Int32"), "nan, which is not finite"),
     ],
 )
@@ -148,6 +152,30 @@ def test_min_separation_keeps_the_best_of_near_hits(step, least, k, absolute, de
     options = {"metric": "pearson", "absolute": absolute, "threshold": 0.6}
     found = windows.search(queries, k=k, min_separation=least, **options)
     assert_same(found, reference.separated(windows.search(queries, **options), least, k))
+
+
+def test_only_separated_hits_count_towards_the_limit(device):
+    windows = sigsim.from_signal(RECORD, width=20, device=device)
+    queries, options = RECORD.reshape(30, 20), {"metric": "pearson", "k": 3, "min_separation": 50}
+    expected = windows.search(queries, **options)
+    with dask.config.set({"sigsim.max-hits": 1000}):
+        assert_same(windows.search(queries, **options), expected)
+
+
+def test_negative_samples_are_found_without_copying_the_windows(device):
+    record = np.ones(100_000, np.float32)
+    record[99_998] = -2
+    options = {"width": 20_000, "device": device, "partition_rows": 100_000}
+    tracemalloc.start()
+    try:
+        with pytest.raises(sigsim.InputError, match=r"row 79999, column 19999: the value -2\.0"):
+            sigsim.from_signal(record, **options).search(record[:20_000])
+        assert tracemalloc.get_traced_memory()[1] < 1e8
+    finally:
+        tracemalloc.stop()
+    windows = sigsim.from_signal([1, 2, -1, 3, 1, 2], width=2, on_error="skip", device=device)
+    with pytest.warns(sigsim.SkippedRowWarning):
+        assert windows.search([1, 2])["target_id"].tolist() == [0, 4, 3]
 
 
 def test_a_windows_own_event_is_no_neighbour_of_it(device):

@@ -13,6 +13,8 @@ import sigsim
 from reference import on_host
 from sigsim.ml import Ridge
 
+pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(300, 6))
 Y = X @ RNG.normal(size=6) + RNG.normal(size=300) + 40
@@ -61,6 +63,46 @@ def test_offsets_scales_and_constant_features(alpha, device):
     np.testing.assert_allclose(ours.predict(rows), theirs.predict(rows[:, :4]), atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("make", "alpha"),
+    [
+        (lambda rng: rng.normal(size=(50, 500)) * rng.uniform(1e4, 1e5, 500), 1),
+        (lambda rng: rng.poisson(rng.lognormal(2, 2, 2000), (60, 2000)), 1),
+        (lambda rng: rng.random((200, 1024)) < rng.uniform(0, 0.3, 1024), 1e-6),
+        (lambda rng: rng.normal(size=(100, 1)) * [1e3, 1e4], 1),
+    ],
+    ids=["wide", "counts", "bits", "collinear"],
+)
+def test_coefficients_that_only_alpha_settles(make, alpha, device):
+    rng = np.random.default_rng(1)
+    rows = make(rng)
+    target = rows[:, :2].sum(axis=1) + rng.normal(size=len(rows))
+    ours = Ridge(alpha).fit(sigsim.from_array(rows, device=device), target)
+    expected = TheirRidge(alpha, solver="svd").fit(rows, target).coef_
+    assert np.linalg.norm(ours.coef_ - expected) < 1e-4 * np.linalg.norm(expected)
+
+
+def test_an_alpha_for_each_target_and_a_target_in_a_column():
+    both = np.column_stack([Y, -Y])
+    assert_same_model(Ridge([1, 500]).fit(X, both), TheirRidge(np.array([1, 500])).fit(X, both))
+    assert Ridge().fit(X, Y[:, None]).predict(X).shape == (300,)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((X[:0], Y[:0]), "score needs targets"),
+        ((X, Y * np.nan), "score needs targets"),
+        ((X, Y * np.inf), "score needs targets"),
+        ((X, X), "the model has 1 targets, but y has 6"),
+        ((X, Y, [1, 2]), "sample_weight needs 300 values"),
+    ],
+)
+def test_bad_input_to_score(arguments, message):
+    with pytest.raises(sigsim.InputError, match=message):
+        Ridge().fit(X, Y).score(*arguments)
+
+
 def test_it_warns_if_it_does_not_converge():
     with pytest.warns(ConvergenceWarning, match="in 2 steps"):
         assert Ridge(max_iter=2).fit(X, Y).n_iter_.tolist() == [2]
@@ -106,6 +148,7 @@ def test_predictions_inherit_the_fingerprint_and_the_normalising(rdkit, device):
     ("options", "target", "message"),
     [
         ({"alpha": -1}, Y, "alpha must be a finite number"),
+        ({"alpha": [1, 2]}, Y, "2 values of alpha for 1 targets"),
         ({"tol": np.nan}, Y, "tol must be a finite number"),
         ({"max_iter": 0}, Y, "max_iter must be a whole number"),
         ({"fit_intercept": "no"}, Y, "fit_intercept must be True or False"),

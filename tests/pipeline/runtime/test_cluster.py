@@ -1,7 +1,10 @@
 """Real worker processes."""
 
+import gc
+
 import dask
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -156,3 +159,21 @@ def test_signals_own_metrics_and_models_on_two_workers(device, monkeypatch):
     with sigsim.connect(workers=2, device=device, **ANY_PORT):
         for found, expected in zip(answers(), alone, strict=True):
             assert_same(found, expected)
+
+
+def test_a_persisted_collection_lives_as_long_as_what_is_made_of_it():
+    rows = ROWS[:50, :20] + np.arange(20)
+    with sigsim.connect(workers=1, device="cpu", **ANY_PORT) as client:
+        frame = dd.from_pandas(pd.DataFrame(rows).add_prefix("f"), 3)
+        lazy = [
+            sigsim.from_array(da.from_array(rows, (20, 7)).persist()).to_dask_array(),
+            sigsim.from_signal(
+                da.from_array(rows.ravel(), 300).persist(), width=20, step=20
+            ).to_dask_array(),
+            sigsim.from_frame(frame.persist(), signature=list(frame.columns)).to_dask_array(),
+            sigsim.from_array(rows).join(da.from_array(rows, 11).persist()).drop(columns="id"),
+        ]
+        gc.collect()
+        client.submit(int).result()  # by now, the scheduler has heard of every release
+        for each in lazy:
+            np.testing.assert_array_equal(each.compute(), rows)

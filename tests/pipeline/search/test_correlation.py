@@ -212,6 +212,15 @@ def test_long_rows_at_every_lag(device):
     assert found["score"][1] == pytest.approx(expected, abs=1e-12)
 
 
+@pytest.mark.parametrize("count", [1, 9])
+def test_more_long_rows_than_warps(count, device):
+    rows = waves(np.random.default_rng(6), 4500, 801)
+    library = sigsim.from_array(rows, device=device, partition_rows=2100).persist()
+    scores = on_host(library.score(rows[-count:], metric="pearson"))
+    np.testing.assert_allclose(scores, reference.scores(rows, rows[-count:], "pearson"), atol=1e-12)
+    assert_same(library.search(rows[-count:], metric="pearson"), reference.hits(scores))
+
+
 def test_the_lag_goes_wherever_hits_do(device):
     rows = waves(np.random.default_rng(5), 30, 40)
     metadata = {"lag": np.arange(30) * 10}
@@ -241,8 +250,9 @@ def test_the_lag_goes_wherever_hits_do(device):
         (
             pd.Series({"a": 1, "d": 2}),
             {"metric": "xcorr", "max_lag": 1},
-            "only the queries have 'd'",
+            "needs the same samples on both sides",
         ),
+        (pd.Series({"a": 1, "b": 2}), {"metric": "xcorr", "max_lag": 1}, "needs the same samples"),
     ],
 )
 def test_bad_options(query, options, message):

@@ -60,10 +60,10 @@ def read_npy(file: File, options: Options) -> Contents:
 
 
 def vector_length(file: File) -> int | None:
-    """If the .npy file holds a single row."""
+    """If the .npy file holds a single row or column."""
     with file.open() as handle:
         stored = _read_header(handle, file.name)
-    return stored.cells if stored.rows == 1 else None
+    return stored.rows * stored.cells if 1 in (stored.rows, stored.cells) else None
 
 
 def read_npz(file: File, options: Options) -> Contents:
