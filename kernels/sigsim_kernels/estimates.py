@@ -14,21 +14,21 @@ from sigsim_kernels.metrics import Scoring
 from sigsim_kernels.queries import BATCH_CELLS
 
 LAG_TIE = 1e-12  # lags whose scores differ by less are tied: they differ by rounding alone
-FEW_SUMS = 6  # a row; up to here, summing them all is faster than estimating them
 ALIGNED_CELLS = 8  # for the tensor cores
 FFT_ERROR = 2e-4  # some ten times the bound for float32 at any length
 
 
 class _Device(NamedTuple):
     cell: type  # of a product's factors
+    few_sums: int  # a row; up to here, making them all is faster than estimating them
     most_multiplied_lags: int  # beyond this, FFTs are faster
     most_matrix_cells: int
     scratch_bytes: int
 
 
 _DEVICES = {
-    False: _Device(np.float32, 160, 1 << 24, 1 << 24),
-    True: _Device(np.float16, 6000, 1 << 28, 1 << 30),
+    False: _Device(np.float32, 2, 160, 1 << 24, 1 << 24),
+    True: _Device(np.float16, 5, 6000, 1 << 28, 1 << 30),
 }
 
 
@@ -94,10 +94,9 @@ def estimator(
     queries: Array, totals: Array, scoring: Scoring, *, searching: bool
 ) -> Estimator | None:
     """For centred queries with their sums of squares; None where it would not pay."""
-    count, width = queries.shape
-    if count * (scoring.lags - (not searching)) <= FEW_SUMS:
+    xp, device, (count, width) = module_of(queries), _DEVICES[on_gpu(queries)], queries.shape
+    if count * (scoring.lags - (not searching)) <= device.few_sums:
         return None
-    xp, device = module_of(queries), _DEVICES[on_gpu(queries)]
     units = queries / xp.sqrt(xp.where(totals > 0, totals, 1))[:, None]
     kind = _Products if _multiplied(width, scoring.max_lag, device) else _Spectra
     return kind(units, scoring.max_lag, device)

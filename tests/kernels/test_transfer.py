@@ -46,12 +46,11 @@ def test_pinned_memory_is_recognised():
 
 
 @pytest.mark.parametrize("memory", [np.asarray, pinned, np.asfortranarray])
-def test_every_metric_streams_through_the_same_few_buffers(memory):
-    from sigsim_kernels.cuda import transfer
-
+def test_every_metric_streams_through_the_same_few_buffers(memory, monkeypatch):
+    monkeypatch.setattr("sigsim_kernels.cuda.transfer._idle", {0: (channels := [])})
     rows = np.random.default_rng(0).random((30_011, 200), np.float32)
     streamed = sigsim.from_array(memory(rows), device="gpu", partition_rows=1999)
     on_cpu = sigsim.from_array(rows, device="cpu").persist()
     for options in (*map(metric_options, METRICS), {"metric": "xcorr", "max_lag": 9}):
         assert_same(streamed.search(rows[-2:], **options), on_cpu.search(rows[-2:], **options))
-    assert 1 <= len(transfer._idle[0]) <= 4
+    assert 1 <= len(channels) <= 4

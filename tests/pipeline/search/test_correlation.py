@@ -15,15 +15,23 @@ from sigsim_kernels import estimates
 SELECTIONS = [{"k": 3}, {"threshold": 0.3}, {"k": 2, "threshold": 0.9}]
 
 
-@pytest.fixture(params=["direct", "products", "spectra"])
-def method(request, monkeypatch):
+METHODS = {
+    "direct": {"few_sums": 10**9},
+    "products": {"few_sums": 0, "most_multiplied_lags": 10**9},
+    "spectra": {"few_sums": 0, "most_multiplied_lags": 0},
+}
+
+
+def force(method, monkeypatch):
     """Every lag is summed exactly, or estimated first, a few rows at a time."""
-    monkeypatch.setattr(estimates, "FEW_SUMS", 10**9 if request.param == "direct" else 0)
-    lags = 10**9 if request.param == "products" else 0
     for gpu, limits in estimates._DEVICES.items():
-        limits = limits._replace(most_multiplied_lags=lags, scratch_bytes=1 << 20)
+        limits = limits._replace(**METHODS[method], scratch_bytes=1 << 20)
         monkeypatch.setitem(estimates._DEVICES, gpu, limits)
-    return request.param
+
+
+@pytest.fixture(params=METHODS)
+def method(request, monkeypatch):
+    force(request.param, monkeypatch)
 
 
 def waves(rng, rows, width):
@@ -95,7 +103,7 @@ def test_every_method_and_device_gives_the_same_floats(method, device, monkeypat
     options = {"metric": "xcorr", "max_lag": 9, "absolute": True, "k": 20}
     library = sigsim.from_array(rows, device=device, partition_rows=5000).persist()
     found = library.search(rows[:12], **options)
-    monkeypatch.setattr(estimates, "FEW_SUMS", 10**9)
+    force("direct", monkeypatch)
     assert_same(found, sigsim.from_array(rows, device="cpu").search(rows[:12], **options))
 
 
