@@ -25,9 +25,8 @@ from sigsim_kernels.routes import Route
 WARPS_TO_FILL_GPU = 1 << 14
 ROWS_A_WARP = 4
 LONG_ROW_BYTES = 6144
-WARPS_ON_LONG_ROWS = (
-    16  # of a multiprocessor, so that their rows stay in its cache for a second pass
-)
+# Of a multiprocessor, by the size of a value: so few that their rows stay in its cache.
+WARPS_ON_LONG_ROWS = {1: 16, 2: 16, 4: 16, 8: 8}
 MOST_SLOTS = 1 << 30  # of one launch, which numbers them in 32 bits
 
 
@@ -58,8 +57,9 @@ class Correlation(Scorer):
 
         (stored, shape), weights = stored_rows(model), scoring.target_weights_as(values.dtype)
         self._shapes = shape, struct(width, self._hold(weights, np.float64))
-        long = isinstance(model, DenseBlock) and width * stored.value.itemsize > LONG_ROW_BYTES
-        self._most_warps = WARPS_ON_LONG_ROWS * multiprocessors() if long else None
+        size = stored.value.itemsize
+        long = isinstance(model, DenseBlock) and width * size > LONG_ROW_BYTES
+        self._most_warps = WARPS_ON_LONG_ROWS[size] * multiprocessors() if long else None
         flags = {"centred": centred, "weighted": weights is not None}
         program = programs.correlate(stored, **flags, estimated=estimate is not None)
         self._program = program.for_scoring(scoring)
