@@ -1,7 +1,7 @@
-# Each target sets up what it needs in $(VENV). With a GPU: make test EXTRAS=bio,chem,test,cuda13
+# Each target sets up what it needs in $(VENV). With a GPU: make test EXTRAS=bio,chem,plot,test,umap,cuda13
 PYTHON ?= python3
 VENV ?= .venv
-EXTRAS ?= bio,chem,test
+EXTRAS ?= bio,chem,plot,test,umap
 
 comma := ,
 BIN := $(VENV)/bin

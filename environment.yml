@@ -17,12 +17,14 @@ dependencies:
   - bokeh
   - filelock
   - lark
+  - matplotlib-base
   - openpyxl
   - psutil
   - python-xxhash
   - rdkit
   - rich
   - scikit-learn
+  - tqdm
   - typer
   - pip
   - pip:

@@ -24,7 +24,7 @@ def run_cases(
     arguments = parser.parse_args()
     given = [read(arguments.parents)] if read else []
     card = cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
-    print(f"{card}; rows grown from {len(given[0]):,} fingerprints" if given else card)
+    print(f"{card}; rows grown from {given[0].shape[0]:,} fingerprints" if given else card)
     for name in arguments.case or cases:
         run, rows = cases[name]
         release()

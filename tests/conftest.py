@@ -129,3 +129,20 @@ def as_frame(request):
             return dd.from_pandas(frame, 3, sort=False) if "dask" in request.param else frame
 
     return convert
+
+
+@pytest.fixture
+def ml_device(device):
+    """For stages that fit with scikit-learn on the CPU, and with cuML on the GPU."""
+    if device == "gpu":
+        pytest.importorskip("cuml", reason="needs cuML")
+    return device
+
+
+@pytest.fixture(scope="session")
+def digits():
+    """1,797 rows of 64 counts, and their labels."""
+    from sklearn.datasets import load_digits
+
+    images, labels = load_digits(return_X_y=True)
+    return images.astype("uint8"), labels

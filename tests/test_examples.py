@@ -4,10 +4,13 @@ import doctest
 import re
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pandas as pd
 import pytest
+
+from sigsim.runtime.devices import this_machine
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -36,3 +39,26 @@ def test_score_and_join(tmp_path):
     assert scores["image"].tolist() == list(range(1797))
     assert scores["similarity"][0] == 1
     assert scores.groupby("digit")["similarity"].mean().idxmax() == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "pictures", "least_score"), [("molecules", 3, 0.8), ("cluster", 2, 0.85)]
+)
+def test_the_notebooks(name, pictures, least_score, tmp_path):
+    gpu = not this_machine().problem
+    needs = ["rdkit", "cuml" if gpu else "umap"] if name == "molecules" else ["cuml"] * gpu
+    for module in ("nbclient", "ipykernel", "matplotlib", *needs):
+        if find_spec(module) is None:
+            pytest.skip(f"needs {module}")
+    import nbclient
+    import nbformat
+
+    notebook = nbformat.read(ROOT / "workflows" / f"{name}.ipynb", 4)
+    nbclient.execute(notebook, cwd=tmp_path, timeout=600)
+    shown = [
+        output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", ())
+    ]
+    assert sum("image/png" in data for data in shown) == pictures
+    assert any("sigsim.Signatures" in data.get("text/html", "") for data in shown)
+    (scored,) = (cell for cell in notebook.cells if ".score(test" in cell.source)
+    assert float(re.findall(r"[\d.]+", scored.outputs[-1].data["text/plain"])[-1]) > least_score

@@ -1,6 +1,6 @@
 """Exact similarity search over very large tables of signatures.
 
-The names in `__all__` are the public interface. Submodules but `ml` are private.
+The names in `__all__` are the public interface. Submodules but `ml` and `plot` are private.
 """
 
 from importlib import import_module
@@ -15,7 +15,7 @@ from sigsim.errors import (
 )
 
 if TYPE_CHECKING:
-    from sigsim import ml
+    from sigsim import ml, plot
     from sigsim.constructors import from_array, from_frame, from_signal, read
     from sigsim.kernel_map import map_kernel
     from sigsim.runtime.cluster import connect
@@ -37,6 +37,7 @@ __all__ = [
     "from_signal",
     "map_kernel",
     "ml",
+    "plot",
     "read",
     "register_metric",
     "to_sparse_dask_array",
@@ -57,8 +58,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "ml":
-        return import_module("sigsim.ml")
+    if name in ("ml", "plot"):
+        return import_module(f"sigsim.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'sigsim' has no attribute {name!r}")
     return getattr(import_module(f"sigsim.{_HOMES[name]}"), name)

@@ -1,13 +1,16 @@
 """The errors that sigsim raises, and the checks and phrases that their messages share."""
 
+import re
 from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
 from importlib.util import find_spec
 from itertools import islice
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 MOST_COMPARED = 10_000
+# With Unicode's line breaks, its marks that reorder text, and the bytes of a bad file name.
+CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class SigsimError(Exception):
@@ -48,6 +51,10 @@ def is_transient(error: BaseException) -> bool:
     return isinstance(error, OSError) and (bool(error.errno) or not damaged)
 
 
+def printable(value: object) -> str:
+    return CONTROLS.sub(lambda found: repr(found[0])[1:-1], str(value))
+
+
 def shortened(value: object, most: int = 80) -> str:
     text = repr(value)
     return text if len(text) <= most else f"{text[: most - 4]}...{text[-1]}"
@@ -86,6 +93,16 @@ def require_count(option: str, value: object, least: int = 1) -> None:
         raise InputError(f"{option} must be a whole number of {least} or more, not {value!r}")
 
 
-def require_package(module: str, extra: str, source: str) -> None:
+def checked_number(option: str, value: Any, lowest: float, highest: float) -> float:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Real)
+        or not lowest <= float(value) <= highest
+    ):
+        raise InputError(f"{option} must be a number from {lowest:g} to {highest:g}, not {value!r}")
+    return float(value)
+
+
+def require_package(module: str, extra: str, source: str, doing: str = "reading") -> None:
     if find_spec(module) is None:
-        raise SigsimError(f"reading {source} needs {module}; install sigsim's {extra} extra")
+        raise SigsimError(f"{doing} {source} needs {module}; install sigsim's {extra} extra")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from sigsim.errors import InputError
 from sigsim.inputs.options import Options
 from sigsim.search.alignment import prepare_queries
 from sigsim.search.options import ScoringOptions
@@ -58,12 +59,17 @@ class Signatures:
 
     def __len__(self) -> int:
         """The number of rows. Where it is not known, they are counted, once."""
-        return sum(self._table.source.lengths())
+        return self._table.rows
 
     def __repr__(self) -> str:
         rows = "uncounted" if self._table.source.known_lengths is None else f"{len(self):,}"
         place = f"{self.npartitions} partitions on the {self.device.upper()}"
         return f"<Signatures: {rows} rows, {self._table.space}; {place}; metadata {self.columns}>"
+
+    def _repr_html_(self) -> str:
+        from sigsim.table.facts import as_html
+
+        return as_html(self._table)
 
     def where(self, expression: str) -> Signatures:
         """The rows whose id and metadata satisfy, say, "mw < 500 and source in ('a', 'b')"."""
@@ -279,3 +285,9 @@ class Signatures:
 
 def unwrapped(given: Any) -> Any:
     return given._table if isinstance(given, Signatures) else given
+
+
+def table_of(given: Any, taker: str) -> Table:
+    if not isinstance(given, Signatures):
+        raise InputError(f"{taker} takes a Signatures, not {type(given).__name__}; see from_array")
+    return given._table

@@ -15,10 +15,11 @@ from sigsim.cli.demo import demo
 from sigsim.cli.doctor import doctor
 from sigsim.cli.info import info
 from sigsim.cli.search import neighbors, search
+from sigsim.cli.stages import cluster, embed, pick
 from sigsim.cli.terminal import tell
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (search, neighbors, build, info, demo, doctor):
+for command in (search, neighbors, cluster, embed, pick, build, info, demo, doctor):
     app.command()(command)
 
 

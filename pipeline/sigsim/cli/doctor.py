@@ -15,7 +15,7 @@ RAPIDS = {
     "dask_cuda": "a worker on each GPU",
     "cuml": "machine learning on the GPU",
 }
-OPTIONAL = {"rdkit": "chem", "biom": "bio", "sourmash": "bio", "matplotlib": "plot"}
+OPTIONAL = {"rdkit": "chem", "biom": "bio", "sourmash": "bio", "matplotlib": "plot", "umap": "umap"}
 
 
 def doctor() -> None:

@@ -5,11 +5,13 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib.util import find_spec
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 from sigsim.cli.options import READING, comma_list
 from sigsim.cli.terminal import tell
+from sigsim.cli.weights import read_weights
 from sigsim.errors import InputError, MissingFileError
 from sigsim.inputs.files import File, find_files, suffix_of
 from sigsim.inputs.formats import FORMATS, read_files, unused_options
@@ -18,6 +20,7 @@ from sigsim.inputs.molecules import smiles_fault
 from sigsim.inputs.options import Options
 from sigsim.runtime.devices import Device, resolve_device
 from sigsim.search.alignment import molecule_queries
+from sigsim.search.options import ScoringOptions
 from sigsim.table.attach import attach
 from sigsim.table.table import Table
 
@@ -36,6 +39,19 @@ def storage_options(asked: SimpleNamespace) -> dict[str, Any]:
 
 def files_named(paths: str | Sequence[str], asked: SimpleNamespace) -> list[File]:
     return find_files(paths, FORMATS, storage_options(asked))
+
+
+def input_paths(asked: SimpleNamespace, files: Sequence[File]) -> list[Path]:
+    """All that the command reads on this machine, and so must not write."""
+    others = [each for each in (asked.weights, asked.query_weights, asked.metadata) if each]
+    return [Path(each) for each in (*(file.path for file in files if file.local), *others)]
+
+
+def scoring_options(asked: SimpleNamespace) -> ScoringOptions:
+    ours, theirs = map(read_weights, (asked.weights, asked.query_weights))
+    return ScoringOptions(
+        asked.metric, asked.alpha, asked.beta, ours, theirs, asked.max_lag, asked.absolute
+    )
 
 
 def given_options(asked: SimpleNamespace) -> Options:

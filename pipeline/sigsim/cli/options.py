@@ -54,7 +54,7 @@ QueryWeights = Annotated[
     Path | None, Option(help="Other weights for the queries.", rich_help_panel=SCORING)
 ]
 Columns = Annotated[
-    str | None, Option(help="The hits' metadata to add, as A,B.", rich_help_panel=METADATA)
+    str | None, Option(help="The library's metadata to add, as A,B.", rich_help_panel=METADATA)
 ]
 QueryColumns = Annotated[
     str | None, Option(help="The queries' metadata to add, as A,B.", rich_help_panel=METADATA)
@@ -68,12 +68,10 @@ Workers = Annotated[
 ]
 
 
-SEARCHING: Mapping[str, tuple[Any, Any]] = {
-    "k": (K, None),
-    "threshold": (Threshold, None),
-    "min_separation": (MinSeparation, None),
-    "output": (Output, None),
-    "verbatim": (Verbatim, False),
+Group = Mapping[str, tuple[Any, Any]]  # each option's annotation and default
+
+WRITING: Group = {"output": (Output, None), "verbatim": (Verbatim, False)}
+SCORING_OPTIONS: Group = {
     "metric": (Metric, "ruzicka"),
     "alpha": (Alpha, None),
     "beta": (Beta, None),
@@ -82,6 +80,13 @@ SEARCHING: Mapping[str, tuple[Any, Any]] = {
     "normalize": (Normalize, False),
     "weights": (Weights, None),
     "query_weights": (QueryWeights, None),
+}
+SEARCHING: Group = {
+    "k": (K, None),
+    "threshold": (Threshold, None),
+    "min_separation": (MinSeparation, None),
+    **WRITING,
+    **SCORING_OPTIONS,
     "columns": (Columns, None),
     "query_columns": (QueryColumns, None),
 }
@@ -94,8 +99,6 @@ def _input(kind: Any, help: str, *flags: str, default: Any = None) -> tuple[Any,
 def _metadata(help: str) -> tuple[Any, Any]:
     return Annotated[str | None, Option(help=help, rich_help_panel=METADATA)], None
 
-
-Group = Mapping[str, tuple[Any, Any]]  # each option's annotation and default
 
 # Named as the fields of `Options` are.
 READING: Group = {

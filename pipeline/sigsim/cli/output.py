@@ -1,4 +1,4 @@
-"""Write hits as they come. A file appears whole or not at all."""
+"""Write results as they come. A file appears whole or not at all."""
 
 import csv
 import os
@@ -19,17 +19,22 @@ from sigsim.errors import InputError
 from sigsim.table.metadata import to_pandas
 
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
+TABLES, PICTURES = (*SEPARATORS, ".parquet"), (".png", ".svg", ".pdf")
 TERMINAL_ROWS = 1000
 # A spreadsheet runs such text. After + or -, a plain word or number can do no harm.
 FORMULA = r"^([=@\t\r]|[+-].*[^\w. -])"
 
 
-def check_output(path: Path | None, inputs: Sequence[Path]) -> None:
+def check_output(
+    path: Path | None, inputs: Sequence[Path], suffixes: Sequence[str] = TABLES
+) -> None:
     """Fail before the search, rather than after it."""
     if path is None:
         return
-    if path.suffix.lower() not in (*SEPARATORS, ".parquet"):
-        raise InputError(f"the output {path} must end in .csv, .tsv or .parquet")
+    if path.suffix.lower() not in suffixes:
+        raise InputError(
+            f"the output {path} must end in {', '.join(suffixes[:-1])} or {suffixes[-1]}"
+        )
     if path.is_dir() or not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
         raise InputError(f"the output {path} must be a file in a folder that can be written to")
     inputs = [each for each in inputs if each.exists()]
@@ -39,7 +44,7 @@ def check_output(path: Path | None, inputs: Sequence[Path]) -> None:
         raise InputError(f"the output {path} is also an input")
 
 
-def write_hits(batches: Iterator[pa.Table], path: Path | None, *, verbatim: bool) -> None:
+def write_rows(batches: Iterator[pa.Table], path: Path | None, *, verbatim: bool) -> None:
     first = next(batches)
     batches = chain([first], batches)
     if path is None and sys.stdout.isatty():
@@ -47,16 +52,16 @@ def write_hits(batches: Iterator[pa.Table], path: Path | None, *, verbatim: bool
     elif path is None:
         _write_text(batches, sys.stdout.buffer, ",", verbatim)
     elif path.suffix.lower() in SEPARATORS:
-        with _replacing(path) as stream:
+        with replacing(path) as stream:
             _write_text(batches, stream, SEPARATORS[path.suffix.lower()], verbatim)
     else:
-        with _replacing(path) as stream, pq.ParquetWriter(stream, first.schema) as writer:
+        with replacing(path) as stream, pq.ParquetWriter(stream, first.schema) as writer:
             for batch in batches:
                 writer.write_table(batch)
 
 
 @contextmanager
-def _replacing(path: Path) -> Iterator[IO[bytes]]:
+def replacing(path: Path) -> Iterator[IO[bytes]]:
     draft = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         with draft.open("wb") as stream:
@@ -74,7 +79,7 @@ def _show(batches: Iterable[pa.Table], names: Sequence[str]) -> None:
         count += batch.num_rows
     print_table(names, (row.values() for row in rows))
     if count > len(rows):
-        tell(f"these are the first {len(rows):,} of {count:,} hits; for all, use -o or a pipe")
+        tell(f"these are the first {len(rows):,} of {count:,} rows; for all, use -o or a pipe")
 
 
 def _write_text(

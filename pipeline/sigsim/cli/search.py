@@ -1,6 +1,5 @@
 """`sigsim search` and `sigsim neighbors`"""
 
-from pathlib import Path
 from types import SimpleNamespace
 from typing import Annotated, Any
 
@@ -29,23 +28,16 @@ def neighbors(library: shared.Library, **options: Any) -> None:
 
 def _run(asked: SimpleNamespace, *, itself: bool) -> None:
     from sigsim.cli import opening
-    from sigsim.cli.output import check_output, write_hits
+    from sigsim.cli.output import check_output, write_rows
     from sigsim.cli.records import as_record
-    from sigsim.cli.weights import read_weights
-    from sigsim.search.options import ScoringOptions
     from sigsim.search.plan import ITSELF, plan_search
 
-    weights = asked.weights, asked.query_weights
-    ours, theirs = map(read_weights, weights)
-    scoring = ScoringOptions(
-        asked.metric, asked.alpha, asked.beta, ours, theirs, asked.max_lag, asked.absolute
-    )
+    scoring = opening.scoring_options(asked)
     selection = scoring.selection(asked.k, asked.threshold)
     files = opening.files_named(asked.library, asked)
     found = [] if itself else opening.find_queries(asked)
     read = [*files, *([] if isinstance(found, str) else found)]
-    others = [Path(each) for each in (*weights, asked.metadata) if each]
-    check_output(asked.output, [*(Path(file.path) for file in read if file.local), *others])
+    check_output(asked.output, opening.input_paths(asked, read))
 
     options = (
         (opening.given_options(asked),) if itself else opening.split_options(asked, files, found)
@@ -58,5 +50,5 @@ def _run(asked: SimpleNamespace, *, itself: bool) -> None:
         columns = comma_list(asked.columns), comma_list(asked.query_columns)
         given, apart = queries[0] if queries else ITSELF, asked.min_separation
         plan = plan_search(table, given, selection, scoring, *columns, min_separation=apart)
-        write_hits(plan.tables(), asked.output, verbatim=asked.verbatim)
+        write_rows(plan.tables(), asked.output, verbatim=asked.verbatim)
         opening.tell_skipped(table, *queries)

@@ -1,15 +1,9 @@
 """Text for a person. Users' text is never taken for markup or for terminal codes."""
 
-import re
 import sys
 from collections.abc import Iterable, Sequence
 
-# With Unicode's line breaks, its marks that reorder text, and the bytes of a bad file name.
-CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def printable(value: object) -> str:
-    return CONTROLS.sub(lambda found: repr(found[0])[1:-1], str(value))
+from sigsim.errors import printable
 
 
 def tell(message: str) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from sigsim.errors import InputError
 from sigsim.ml import targets
-from sigsim.signatures import Signatures, unwrapped
+from sigsim.signatures import Signatures, table_of
 from sigsim.table.group import Group
 from sigsim.table.metadata import is_cudf
 from sigsim.table.partition import Partition
@@ -49,9 +49,7 @@ def gradient(library: Signatures, theta: Any, target: Any) -> np.ndarray:
     target: the name of a column, or an array with a value for each row. Rows whose target is null
         or NaN are left out. A persisted table keeps a column on the device for later calls.
     """
-    if not isinstance(library, Signatures):
-        raise InputError(f"gradient takes a Signatures, not {type(library).__name__}")
-    table = unwrapped(library)
+    table = table_of(library, "gradient")
     require_width(table)
     model = Model(_checked_theta(theta, table.space.width))
     return _problem(table, target).sums(model)[0]

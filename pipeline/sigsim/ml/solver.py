@@ -8,6 +8,7 @@ from numpy.linalg import norm
 
 from sigsim.errors import InputError
 from sigsim.ml.least_squares import Problem
+from sigsim.runtime.progress import progress
 from sigsim_kernels.linear import Model
 
 LEAST_SPREAD = 1e-10  # of a feature's sum of squares; below this, its variance may be all rounding
@@ -47,12 +48,14 @@ def solve(problem: Problem, alpha: float, centred: bool, tol: float, most_steps:
     scaled, first = rows >= TALL * len(zeros), -gradient(Model(zeros, mean_target))
     goal = tol * norm(first / np.sqrt(diagonal))
     iterates = _conjugate_gradients(curvature, first, diagonal if scaled else 1.0)
-    for steps, (theta, residual) in enumerate(iterates):
-        converged = norm(residual / np.sqrt(diagonal)) <= goal and (
-            not (scaled and alpha) or norm(residual) <= tol * alpha * norm(theta)
-        )
-        if converged or steps == most_steps:
-            break
+    with progress("fit", None, "steps") as advance:
+        for steps, (theta, residual) in enumerate(iterates):
+            converged = norm(residual / np.sqrt(diagonal)) <= goal and (
+                not (scaled and alpha) or norm(residual) <= tol * alpha * norm(theta)
+            )
+            if converged or steps == most_steps:
+                break
+            advance(1)
     return Solution(theta, mean_target - means @ theta, steps, bool(converged))
 
 

@@ -62,7 +62,7 @@ def checked_array(table: Table, given: Any) -> Array:
         _require_numbers(values.dtype)
     except ValueError as error:
         raise InputError(f"the target must be a column's name or numbers: {error}") from None
-    rows = sum(table.source.lengths())
+    rows = table.rows
     if values.ndim not in (1, 2) or len(values) != rows or not values.size >= rows:
         raise InputError(
             f"the target has the shape {values.shape}, but {table.name} has {rows:,} rows"
@@ -91,16 +91,36 @@ def with_columns(table: Table, values: Array) -> tuple[Table, list[str]]:
 
 def column_values(table: Table, name: str) -> np.ndarray:
     """The whole column, on the host."""
-    name = checked_column(table, name)
-    parts = table.source.partitions(Needs((name,), signatures=False))
-    tasks = [task("target", partial(_column, name), part) for part in parts]
-    return np.concatenate(table.source.compute(tasks))
+    return _as_floats(table.metadata([checked_column(table, name)])[0])
+
+
+def checked_values(table: Table, y: Any) -> np.ndarray:
+    """[row, target], on the host, from an array or from the names of columns."""
+    if names := column_list(y):
+        return np.column_stack([column_values(table, name) for name in names])
+    values = to_host(checked_array(table, y)).astype(np.float64, copy=False)
+    return values[:, None] if values.ndim == 1 else values
+
+
+def one_target(table: Table, y: Any) -> np.ndarray:
+    values = checked_values(table, y)
+    if values.shape[1] != 1:
+        raise InputError(f"this model takes one target a row, not {values.shape[1]}")
+    if (row := first_true(np.isinf(values))) is not None:
+        raise InputError(f"the target of row {row} is infinite")
+    return values[:, 0]
+
+
+def column_list(y: Any) -> list[str]:
+    """Empty unless the target names columns."""
+    names = [y] if isinstance(y, str) else y if isinstance(y, list | tuple) else []
+    return list(names) if all(isinstance(name, str) for name in names) else []
 
 
 def column_targets(name: str, part: Partition) -> Array:
     known = _COLUMNS.setdefault(part, {})
     if name not in known:
-        known[name] = _arranged(part, _column(name, part))
+        known[name] = _arranged(part, _as_floats(part.metadata[name]))
     return known[name]
 
 
@@ -108,8 +128,8 @@ def array_targets(values: Array, starts: np.ndarray, part: Partition) -> Array:
     return _arranged(part, values[starts[part.number] : starts[part.number + 1]])
 
 
-def _column(name: str, part: Partition) -> np.ndarray:
-    return part.metadata[name].cast(pa.float64(), safe=False).to_numpy()
+def _as_floats(column: pa.ChunkedArray) -> np.ndarray:
+    return column.cast(pa.float64(), safe=False).to_numpy()
 
 
 def _arranged(part: Partition, values: Array) -> Array:

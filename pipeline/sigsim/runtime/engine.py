@@ -11,6 +11,8 @@ import dask
 from dask.delayed import Delayed
 from dask.system import CPU_COUNT
 
+from sigsim.runtime.progress import task_progress
+
 if TYPE_CHECKING:
     from distributed import Client
 
@@ -42,7 +44,16 @@ def compute(
     host_bound: they read or write files, or copy from the host's memory to the GPU.
     to_host: nothing that they make stays on the GPU.
     """
-    if active_client() or dask.config.get("scheduler", None):
+    if active_client():
+        return dask.compute(*tasks)
+    with task_progress():
+        return _compute_here(tasks, gpu, host_bound, to_host)
+
+
+def _compute_here(
+    tasks: Sequence[Delayed], gpu: bool, host_bound: bool, to_host: bool
+) -> tuple[Any, ...]:
+    if dask.config.get("scheduler", None):
         return dask.compute(*tasks)
     if not host_bound:
         # One task at a time on a local GPU: that is what bounds its memory.

@@ -47,6 +47,7 @@ class Request:
     row_starts: np.ndarray | None  # of the library, for either of those
     scales: Scales | None
     separation: Separation | None
+    bare: bool = False  # only rows and the scores that rank them, with no ids
     remedy: str = REMEDY  # for too many hits
 
     def finder(self, batch: Batch) -> Callable[[Group], Found]:
@@ -59,6 +60,8 @@ class Request:
             hits = Hits.concatenate([result.hits for result in results])
             kept = hits.ranking(self.selection.k)
             self.selection.require_room(len(kept))
+        if self.bare:
+            return Found(hits.take(kept), {})
         targets = stack([pa.table(result.targets) for result in results]).take(kept)
         columns = {name: targets[name].combine_chunks() for name in targets.column_names}
         return Found(hits.take(kept), columns)
@@ -66,6 +69,8 @@ class Request:
     def result(self, queries: pa.Table, rows: range, found: Found) -> Columns:
         """`queries` and `rows` are those of the batch."""
         hits, targets = found
+        if self.bare:
+            return {"query": rows.start + hits.query, "row": hits.row, "score": hits.score}
         if self.separation:
             own = queries[0].to_numpy()[hits.query] if self.without_self else None
             kept = self.separation.kept(hits.query, targets[self.id_column].to_numpy(), own)
@@ -122,7 +127,7 @@ class Request:
                     kept = kept[ranks(hits.query[kept]) <= self.selection.k]
                 hits, places = hits.take(kept), places[kept]
             self.selection.require_room(len(places))
-        names = dict.fromkeys([self.id_column, *self.columns])
+        names = dict.fromkeys([] if self.bare else [self.id_column, *self.columns])
         return Found(hits._replace(row=places), {n: group.fetch(n, hits.row) for n in names})
 
 

@@ -4,14 +4,13 @@ import math
 import sys
 from collections.abc import Mapping
 from dataclasses import replace
-from numbers import Real
 from typing import Any, NamedTuple
 
 import dask
 import numpy as np
 import pandas as pd
 
-from sigsim.errors import InputError, listed, require_count
+from sigsim.errors import InputError, checked_number, listed, require_count
 from sigsim.runtime.memory import host_bytes
 from sigsim.search.metrics import metric_named
 from sigsim.table.metadata import is_cudf, is_unlabelled, require_distinct
@@ -60,12 +59,30 @@ class ScoringOptions(NamedTuple):
             plain, target_weights=target, query_weights=target if query is None else query
         )
 
+    def by_name(self, space: FeatureSpace) -> "ScoringOptions":
+        """With weights that suit any table of these features, in whatever order."""
+        scoring, options = self.weighted(space, space), self
+        for option, weights in (
+            ("weights", scoring.target_weights),
+            ("query_weights", scoring.query_weights),
+        ):
+            given = getattr(self, option)
+            labelled = isinstance(given, Mapping) or (
+                isinstance(given, pd.Series) and not is_unlabelled(given.index)
+            )
+            if space.names and given is not None and weights is not None and not labelled:
+                named: Any = {option: dict(zip(space.names, weights.tolist(), strict=True))}
+                options = options._replace(**named)
+        return options
+
     def selection(self, k: int | None, threshold: float | None) -> Selection:
         require_count("k", k)
         if threshold is None:
             return Selection(int(k or DEFAULT_K), -math.inf, most_hits())
         bound = sys.float_info.max if metric_named(self.metric).expression else 1
-        return Selection(k and int(k), _number("threshold", threshold, -bound, bound), most_hits())
+        return Selection(
+            k and int(k), checked_number("threshold", threshold, -bound, bound), most_hits()
+        )
 
     def _alpha_and_beta(self, metric: Metric) -> tuple[float, float]:
         given = [value is not None for value in (self.alpha, self.beta)]
@@ -75,7 +92,9 @@ class ScoringOptions(NamedTuple):
             return 0.0, 0.0
         if not all(given):
             raise InputError("the metric tversky needs both alpha and beta, such as 0.7 and 0.3")
-        return _number("alpha", self.alpha, 0, 1e6), _number("beta", self.beta, 0, 1e6)
+        return checked_number("alpha", self.alpha, 0, 1e6), checked_number(
+            "beta", self.beta, 0, 1e6
+        )
 
     def _max_lag(self, metric: Metric) -> int:
         if metric.lagged and self.max_lag is None:
@@ -105,16 +124,6 @@ def _within_width(scoring: Scoring, library: FeatureSpace) -> Scoring:
 def most_hits() -> int:
     configured = dask.config.get("sigsim.max-hits", None)
     return host_bytes() // 2 // BYTES_A_HIT if configured is None else int(configured)
-
-
-def _number(option: str, value: Any, lowest: float, highest: float) -> float:
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Real)
-        or not lowest <= float(value) <= highest
-    ):
-        raise InputError(f"{option} must be a number from {lowest:g} to {highest:g}, not {value!r}")
-    return float(value)
 
 
 def _weights(

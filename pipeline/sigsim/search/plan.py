@@ -17,6 +17,7 @@ from dask.delayed import Delayed
 from sigsim.errors import ResultTooLargeError
 from sigsim.inputs.options import row_ranges
 from sigsim.runtime.engine import worker_count
+from sigsim.runtime.progress import progress
 from sigsim.search.alignment import accepted_rows, prepare_queries
 from sigsim.search.hits import STREAMED_REMEDY, Columns, Found, Request
 from sigsim.search.options import ScoringOptions
@@ -102,6 +103,11 @@ class Search:
             except ResultTooLargeError:
                 size = max(1, self.queries.count // 2)
         return self._streamed()._held()._in_batches(size, splitting=True)
+
+    def bare_hits(self) -> Iterator[Hits]:
+        """In parts, by row number. For a search that was planned with `rows`."""
+        for table in replace(self, request=replace(self.request, bare=True)).tables():
+            yield Hits(*(column.to_numpy() for column in table.columns))
 
     def lazy_frame(self) -> dd.DataFrame:
         from sigsim.table.frames import cudf_frame, lazy_frame, pandas_frame
@@ -190,6 +196,12 @@ class Search:
 
     def _in_batches(self, size: int, *, splitting: bool) -> Iterator[pa.Table]:
         """With `splitting`, a batch whose hits are too many is searched again in halves."""
+        with progress("search", self.queries.count, "queries") as advance:
+            yield from self._windows(size, splitting, advance)
+
+    def _windows(
+        self, size: int, splitting: bool, advance: Callable[[int], object]
+    ) -> Iterator[pa.Table]:
         start, count, at_once = 0, self.queries.count, BATCHES_A_WORKER * worker_count()
         while start < count:
             window = range(start, min(start + at_once * size, count))
@@ -205,6 +217,7 @@ class Search:
                     raise
                 size, at_once = max(1, len(batches[0]) // 2), at_once if size > 1 else 1
                 continue
+            advance(len(window))
             yield from tables
             start = window.stop
 

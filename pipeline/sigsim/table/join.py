@@ -33,7 +33,7 @@ def join(
     chunks = row_chunks(table, Needs(tuple(kept), signatures=False))
     lengths = tuple(rows for _, rows in chunks)
     bounds = [0, *accumulate(lengths)]
-    values = _as_matrix(values)
+    values = as_matrix(values, "join")
     if len(values) != bounds[-1]:
         raise InputError(f"join got {len(values)} rows of values for a table of {bounds[-1]} rows")
     count = values.shape[1]
@@ -57,32 +57,32 @@ def join(
     return lazy_frame(frames, meta, (*bounds[:-1], max(0, bounds[-1] - 1)))
 
 
-def _as_matrix(values: Any) -> Any:
+def as_matrix(values: Any, taker: str) -> Any:
     if isinstance(values, dd.DataFrame | dd.Series):
         values = values.to_dask_array()
     if isinstance(values, da.Array):
         if np.isnan(values.shape).any():  # as cuML's predictions are
             values = values.copy().compute_chunk_sizes()
     elif not on_gpu(values) or is_cudf(values):
-        values = _host_matrix(values.to_pandas() if is_cudf(values) else values)
+        values = _host_matrix(values.to_pandas() if is_cudf(values) else values, taker)
     if values.ndim not in (1, 2):
-        raise InputError(f"join takes an array of 1 or 2 dimensions, not {values.ndim}")
+        raise InputError(f"{taker} takes an array of 1 or 2 dimensions, not {values.ndim}")
     return values[:, None] if values.ndim == 1 else values
 
 
-def _host_matrix(values: Any) -> np.ndarray:
+def _host_matrix(values: Any, taker: str) -> np.ndarray:
     if isinstance(values, pd.DataFrame | pd.Series):
         frame = pd.DataFrame(values)
         gaps = any(dtype.kind in "biu" for dtype in frame.dtypes) and frame.isna().any(axis=None)
         if gaps or frame.dtypes.nunique() > 1:
-            raise InputError("join takes values of one type, and no nulls among integers")
+            raise InputError(f"{taker} takes values of one type, and no nulls among integers")
         return values.to_numpy()
     if np.ma.is_masked(values) or hasattr(values, "tocsr"):
-        raise InputError("join takes a plain array, not a masked or a sparse one")
+        raise InputError(f"{taker} takes a plain array, not a masked or a sparse one")
     try:
         return np.asarray(values)
     except ValueError as error:
-        raise InputError(f"join takes an array: {error}") from None
+        raise InputError(f"{taker} takes an array: {error}") from None
 
 
 def _joined(
@@ -93,7 +93,9 @@ def _joined(
 
 
 def _pandas_frame(metadata: pa.Table, values: Array, labels: list[str], start: int) -> pd.DataFrame:
-    columns = pandas_frame(metadata), pd.DataFrame(to_host(values), columns=labels)
+    # Left to itself, pandas would take text for `str` in some partitions and not in others.
+    dtype = object if values.dtype.kind in "OU" else None
+    columns = pandas_frame(metadata), pd.DataFrame(to_host(values), columns=labels, dtype=dtype)
     frame = pd.concat(columns, axis=1)
     return frame.set_axis(pd.RangeIndex(start, start + len(frame)))
 

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from dask.base import is_dask_collection
 
 from sigsim.errors import InputError, require_columns
 from sigsim.table.space import loose
-from sigsim_kernels.arrays import on_gpu
+from sigsim_kernels.arrays import on_gpu, to_host
 
 FEW_ROWS = 64  # up to here, slicing rows out one by one is the fastest way
 CELLS_A_SORTED_ROW = 32  # copying this many takes about as long as sorting one row
@@ -76,6 +77,16 @@ def to_arrow(values: Any, name: str) -> pa.Array:
             advice = "for dicts of counts by feature id, use from_array"
         raise InputError(f"column {name!r} cannot be read ({error}); {advice}") from None
     return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+
+
+def as_series(values: Any, rows: int, name: str) -> pd.Series:
+    """A value for each of a table's rows, from a list, an array or a series of any library."""
+    values = values.compute() if is_dask_collection(values) else values
+    values = values.to_pandas() if is_cudf(values) else to_host(values)
+    shape = values.shape if hasattr(values, "shape") else np.array(values, object).shape
+    if shape not in ((rows,), (rows, 1)):
+        raise InputError(f"{name} have the shape {shape}, but the table has {rows:,} rows")
+    return pd.DataFrame(values).iloc[:, 0] if len(shape) == 2 else pd.Series(values)
 
 
 def arrow_table(columns: Mapping[str, Any], names: Iterable[str]) -> pa.Table:

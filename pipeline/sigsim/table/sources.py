@@ -16,6 +16,7 @@ from dask.task_spec import List, Task, TaskRef
 from sigsim.errors import SigsimError
 from sigsim.runtime.engine import active_client, compute
 from sigsim.runtime.memory import worker_bytes
+from sigsim.runtime.progress import wait_with_progress
 from sigsim.table.group import Group
 from sigsim.table.partition import Partition
 
@@ -190,6 +191,7 @@ class OnCluster(Source):
 
     def __init__(self, client: Client, futures: Sequence[Future], *, gpu: bool) -> None:
         self._client, self._futures = client, futures
+        wait_with_progress("persist", futures)
         lengths, sizes = zip(*client.gather(client.map(_measure, futures)), strict=True)
         super().__init__(len(futures), gpu=gpu, lengths=lengths)
         self._groups = self._group_by_worker(sizes)

@@ -13,7 +13,7 @@ from sigsim.table.group import Group
 from sigsim.table.partition import NEGATIVE, Partition
 from sigsim.table.skips import SkipLog, report
 from sigsim.table.sources import Needs, Source, Step, task
-from sigsim_kernels.encode import negative_rows, without_negatives
+from sigsim_kernels.encode import negative_rows, refuse_negative, without_negatives
 
 if TYPE_CHECKING:
     from sigsim.table.where import Predicate
@@ -28,6 +28,24 @@ class Filtered(Step):
         wider = needs._replace(columns=(*needs.columns, *self._predicate.columns))
         keep = partial(_filter, self._predicate, needs.signatures)
         return [task("where", keep, part) for part in self._parent.partitions(wider)]
+
+
+class Taken(Step):
+    """Some rows, by their ascending numbers."""
+
+    def __init__(self, parent: Source, starts: np.ndarray, rows: np.ndarray) -> None:
+        shares = np.split(rows, rows.searchsorted(starts[1:-1]))
+        super().__init__(parent, [len(share) for share in shares])
+        self._shares = [share - start for share, start in zip(shares, starts, strict=False)]
+
+    def partitions(self, needs: Needs) -> list[Delayed]:
+        pairs = zip(
+            self._shares, self._parent.lengths(), self._parent.partitions(needs), strict=True
+        )
+        return [
+            task("take", partial(_take, rows, counted, needs.signatures), part)
+            for rows, counted, part in pairs
+        ]
 
 
 class Normalized(Step):
@@ -60,6 +78,22 @@ class WithoutNegatives(Step):
         return [task("skip", skip, part) for part in parts]
 
 
+class RefusingNegatives(Step):
+    def __init__(self, parent: Source, objection: str) -> None:
+        super().__init__(parent, parent.known_lengths)
+        self._objection = objection
+
+    def partitions(self, needs: Needs) -> list[Delayed]:
+        parts, check = self._parent.partitions(needs), partial(_refuse_negatives, self._objection)
+        return [task("check", check, part) for part in parts] if needs.signatures else parts
+
+
+def _refuse_negatives(objection: str, part: Partition) -> Partition:
+    with part.naming_rows():
+        refuse_negative(part.block, objection)
+    return part
+
+
 def _normalize(tuned: bool, part: Partition) -> Partition:
     return part.normalized().tuned() if tuned else part.normalized()
 
@@ -67,6 +101,11 @@ def _normalize(tuned: bool, part: Partition) -> Partition:
 def _filter(predicate: Predicate, signatures: bool, part: Partition) -> Partition:
     part = part if signatures else replace(part, loaded_block=None)
     return part.take(np.flatnonzero(predicate.mask(part.metadata)))
+
+
+def _take(rows: np.ndarray, counted: int, signatures: bool, part: Partition) -> Partition:
+    part.require_rows(counted)
+    return (part if signatures else replace(part, loaded_block=None)).take(rows)
 
 
 def _has_negatives(group: Group) -> bool:

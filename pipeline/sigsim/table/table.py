@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -13,12 +14,15 @@ from sigsim.errors import InputError, ResultTooLargeError, require_columns
 from sigsim.runtime.devices import Device
 from sigsim.runtime.memory import worker_bytes
 from sigsim.table.group import Group
-from sigsim.table.metadata import column_names
+from sigsim.table.metadata import column_names, stack
+from sigsim.table.partition import Origin, Partition
 from sigsim.table.skips import SkipLog
-from sigsim.table.sources import Needs, Source
-from sigsim.table.space import FeatureSpace, Form
-from sigsim.table.steps import Filtered, Normalized, WithoutNegatives
+from sigsim.table.sources import InProcess, Needs, Source, task
+from sigsim.table.space import SCALED, FeatureSpace, Form
+from sigsim.table.steps import Filtered, Normalized, RefusingNegatives, Taken, WithoutNegatives
 from sigsim_kernels.arrays import running_starts
+from sigsim_kernels.blocks import subset
+from sigsim_kernels.encode import concatenate
 
 if TYPE_CHECKING:
     from sigsim.inputs.files import File
@@ -80,6 +84,11 @@ class Table:
         """Or else positions serve as ids."""
         return self.inputs[0].positions is None
 
+    @property
+    def rows(self) -> int:
+        """Where their number is not known, they are counted, once."""
+        return sum(self.source.lengths())
+
     def as_library(self) -> Library:
         return Library(
             self.name, self.space, self.schema, self.has_ids, self.declared_packed, self.normalized
@@ -117,12 +126,51 @@ class Table:
             selection=(*self.selection, expression),
         )
 
+    def take(self, rows: np.ndarray) -> Table:
+        """`rows` are distinct and ascending."""
+        starts = self.row_starts()
+        if len(rows) == starts[-1]:
+            return self
+        return replace(self, source=Taken(self.source, starts, rows), reopen=None)
+
+    def on_host(self) -> Table:
+        """A small table, with its ids alone, held by this process and tied to no source."""
+        parts = self.source.partitions(Needs(tuned=False))
+        every = self.source.compute([task("gather", _on_host, part) for part in parts])
+        held = [part for part in every if part.rows] or [every[0]]
+        metadata = stack([part.metadata.select(self._always_read) for part in held])
+        block = concatenate([part.block for part in held])
+        whole = Partition(0, metadata, block, Origin(self.name), self.space.names)
+        return replace(
+            self,
+            source=InProcess([whole.detached()], gpu=False),
+            device=Device(),
+            schema=metadata.schema,
+            inputs=(self.inputs[0]._replace(file=None),),
+            skips=None,
+            reopen=None,
+        )
+
+    @property
+    def _always_read(self) -> list[str]:
+        return [self.id_column, *[SCALED] * bool(self.space.scaled)]
+
+    def metadata(self, names: Iterable[str]) -> pa.Table:
+        """Whole columns, in this process."""
+        wanted = self.checked_columns(names)
+        parts = self.source.partitions(Needs(wanted, signatures=False))
+        tasks = [task("gather", partial(_columns, wanted), part) for part in parts]
+        return stack(self.source.compute(tasks))
+
     def without_negatives(self) -> Table:
         """Under on_error="skip", without the rows that a min-based metric would refuse."""
         if self.skips is None or self.normalized or self.dtype.kind not in "if":
             return self
         source = WithoutNegatives.where_needed(self.source, self.skips)
         return self.after_step(Table.without_negatives, source=source)
+
+    def refusing_negatives(self, objection: str) -> Table:
+        return replace(self, source=RefusingNegatives(self.source, objection), reopen=None)
 
     def normalize(self) -> Table:
         if self.normalized:
@@ -162,6 +210,14 @@ class Table:
 
     def summary(self) -> Summary:
         return self.source.reduce("summarise", _summarise, _add_summaries, Needs())
+
+
+def _on_host(part: Partition) -> Partition:
+    return replace(part, loaded_block=subset(part.block, np.arange(part.rows)).moved(gpu=False))
+
+
+def _columns(names: Sequence[str], part: Partition) -> pa.Table:
+    return part.metadata.select(names)
 
 
 def _summarise(group: Group) -> Summary:

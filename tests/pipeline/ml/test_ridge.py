@@ -147,9 +147,9 @@ def test_predictions_inherit_the_fingerprint_and_the_normalising(rdkit, device):
 @pytest.mark.parametrize(
     ("options", "target", "message"),
     [
-        ({"alpha": -1}, Y, "alpha must be a finite number"),
+        ({"alpha": -1}, Y, "alpha must be a number from 0"),
         ({"alpha": [1, 2]}, Y, "2 values of alpha for 1 targets"),
-        ({"tol": np.nan}, Y, "tol must be a finite number"),
+        ({"tol": np.nan}, Y, "tol must be a number from 0"),
         ({"max_iter": 0}, Y, "max_iter must be a whole number"),
         ({"fit_intercept": "no"}, Y, "fit_intercept must be True or False"),
         ({}, Y * np.nan, "no row of the array has a target"),

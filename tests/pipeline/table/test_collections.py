@@ -143,3 +143,10 @@ def test_nulls_in_some_partitions_only(device, tmp_path):
     library = sigsim.from_array(np.eye(3), metadata=metadata, device=device, partition_rows=1)
     library.join([0, 1, 2]).to_parquet(tmp_path)
     assert pq.read_table(tmp_path, columns=list(metadata)).to_pydict() == metadata
+
+
+@pytest.mark.parametrize("dtype", [str, object])
+def test_text_joins_too(dtype, device):
+    library = sigsim.from_array(np.eye(3), device=device, partition_rows=2)
+    joined = on_host(library.join(np.array(["a", "007", "c"], dtype), names="label"))
+    assert joined["label"].tolist() == ["a", "007", "c"]

@@ -1,0 +1,132 @@
+"""Graphs, maps and clusters on one GPU, through the public interface, beside nvMolKit."""
+
+import sys
+import time
+from functools import partial
+from importlib.util import find_spec
+
+import cupy
+import numpy as np
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+import scipy.sparse
+
+import recombine
+import sigsim
+from card import run_cases
+from harness import report, timed
+
+K = 15
+THRESHOLD = 0.6
+CHECKED_ROWS = 200
+DENSE_ROWS = 20_000  # nvMolKit's matrix of their distances takes 3.2 GB
+
+
+def folded_counts(path: str) -> scipy.sparse.csr_matrix:
+    table = pq.read_table(path)
+    columns = np.asarray(pc.list_flatten(table["hashes"])) % recombine.WIDTH
+    owners = np.repeat(np.arange(len(table)), pc.list_value_length(table["hashes"]))
+    return scipy.sparse.csr_matrix(
+        (np.asarray(pc.list_flatten(table["counts"])), (owners, columns))
+    )
+
+
+def check_butina(labels: cupy.ndarray, centres: cupy.ndarray, scores_of: partial) -> None:
+    """A sample of the centres: each has exactly those of its neighbours that were still free."""
+    step = max(1, len(centres) // CHECKED_ROWS)
+    for number in range(0, len(centres), step):
+        near = scores_of(int(centres[number])) >= THRESHOLD
+        near[centres[number]] = True
+        assert ((near & (labels >= number)) == (labels == number)).all()
+
+
+def ruzicka(counts: cupy.ndarray, row: int) -> cupy.ndarray:
+    shared = cupy.minimum(counts, counts[row]).sum(axis=1)
+    return shared / cupy.maximum(counts, counts[row]).sum(axis=1)
+
+
+def tanimoto(words: cupy.ndarray, row: int) -> cupy.ndarray:
+    shared = cupy.bitwise_count(words & words[row]).sum(axis=1)
+    return shared / cupy.bitwise_count(words | words[row]).sum(axis=1)
+
+
+def molecules(counts: scipy.sparse.csr_matrix, rows: int) -> None:
+    print(f"{min(rows, counts.shape[0]):,} molecules, from count fingerprints on the host")
+    counts = counts[:rows]
+    for warm in (False, True):
+        times = [time.perf_counter()]
+        library = sigsim.from_array(counts, device="gpu").persist()
+        times.append(time.perf_counter())
+        neighbours, distances = sigsim.ml.knn(library, K)
+        times.append(time.perf_counter())
+        points = sigsim.ml.embed(library, k=K)
+        times.append(time.perf_counter())
+        labels, centres = sigsim.ml.cluster(library, threshold=THRESHOLD, return_centers=True)
+        times.append(time.perf_counter())
+        if not warm:
+            report("all four steps, the first time", times[-1] - times[0], "s")
+    names = "encode", "knn", "embed by UMAP, with a graph of its own", "Butina"
+    for name, seconds in zip(names, np.diff(times), strict=True):
+        report(name, seconds, "s")
+    report("all four steps", times[-1] - times[0], "s", at_most=30)
+    report("embed by t-SNE", timed(partial(sigsim.ml.embed, library, "tsne"), 1)[1], "s")
+    report(
+        "pick_diverse of 1,000", timed(partial(sigsim.ml.pick_diverse, library, 1000), 1)[1], "s"
+    )
+
+    scores_of = partial(ruzicka, cupy.asarray(counts.toarray()))
+    check_butina(labels, centres, scores_of)
+    closer = []
+    for row in range(0, len(points), len(points) // CHECKED_ROWS):
+        assert (cupy.sort(1 - scores_of(row))[:K] == distances[row]).all()
+        apart = cupy.linalg.norm(points - points[row], axis=1)
+        closer.append(float((apart < apart[neighbours[row, 1]]).mean()))
+    # A random map would give one half.
+    report("rows nearer on the map than the true nearest", np.median(closer), "share", at_most=0.01)
+
+
+def grown(counts: scipy.sparse.csr_matrix, rows: int) -> cupy.ndarray:
+    bits = np.packbits(counts.astype(bool).toarray(), axis=1, bitorder="little")
+    return recombine.children(bits.view(np.uint64), 1, rows)
+
+
+def our_butina(words: cupy.ndarray) -> tuple[cupy.ndarray, cupy.ndarray]:
+    library = sigsim.from_array(words, kind="packed", device="gpu")
+    return sigsim.ml.cluster(library, threshold=THRESHOLD, return_centers=True)
+
+
+def butina(counts: scipy.sparse.csr_matrix, rows: int) -> None:
+    words = grown(counts, rows)
+    for some in (words, words[: rows // 10], words[:DENSE_ROWS]):
+        print(f"Butina of {len(some):,} rows of bits at {THRESHOLD}")
+        (labels, centres), seconds = timed(partial(our_butina, some), 1)
+        report(f"sigsim: {len(centres):,} clusters", seconds, "s", at_most=60)
+        check_butina(labels, centres, partial(tanimoto, some))
+        if some is not words and find_spec("nvmolkit"):
+            nvmolkit_butina(some, labels)
+
+
+def nvmolkit_butina(words: cupy.ndarray, ours: cupy.ndarray) -> None:
+    """Its fused form counts the free neighbours again after each cluster; its dense one need not."""
+    import torch
+    from nvmolkit.clustering import butina, fused_butina
+    from nvmolkit.similarity import crossTanimotoSimilarity
+
+    prints, cutoff = torch.as_tensor(words.view(np.int32)), 1 - THRESHOLD + 1e-7
+    labels, seconds = timed(lambda: fused_butina(prints, cutoff).cluster_ids.numpy(), 1)
+    report(f"nvMolKit, fused: {labels.max() + 1:,} clusters", seconds, "s")
+    if len(words) <= DENSE_ROWS:
+
+        def dense() -> np.ndarray:
+            distances = 1 - crossTanimotoSimilarity(prints).torch()
+            return butina(distances, cutoff, reordering=False).cluster_ids.numpy()
+
+        labels, seconds = timed(dense, 1)
+        report(f"nvMolKit, dense: {labels.max() + 1:,} clusters", seconds, "s")
+        assert len(set(zip(labels, ours.get(), strict=True))) == labels.max() + 1 == ours.max() + 1
+
+
+CASES = {"molecules": (molecules, 178_190), "butina": (butina, 1_000_000)}
+
+if __name__ == "__main__":
+    sys.exit(run_cases(CASES, __doc__, "the output of fingerprint.py", folded_counts))

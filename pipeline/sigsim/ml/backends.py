@@ -1,0 +1,71 @@
+"""The library that fits an estimator: scikit-learn on the CPU, and cuML or cuml.dask on the GPU."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+import dask
+import dask.array as da
+
+from sigsim.errors import DeviceError
+from sigsim.ml.stages import gathered
+from sigsim.runtime.devices import this_machine
+from sigsim.runtime.engine import active_client
+from sigsim.table.table import Table
+
+SHUFFLE = "dataframe.shuffle.method"
+
+
+def require_backend(table: Table, name: str) -> None:
+    """Call this before the work that leads up to a fit."""
+    if not table.device.gpu:
+        return
+    machine = this_machine()
+    missing = find_spec("cuml") is None and f"install sigsim's {machine.extra} extra"
+    if problem := machine.problem or missing:
+        raise DeviceError(
+            f"{name} on the GPU needs cuML in this process: {problem}, or use device='cpu'"
+        )
+
+
+def estimator_class(table: Table, module: str, name: str) -> Any:
+    """Of one device."""
+    return getattr(import_module(f"{'cuml' if table.device.gpu else 'sklearn'}.{module}"), name)
+
+
+def is_distributed(table: Table) -> bool:
+    return table.device.gpu and active_client() is not None
+
+
+def fitted(table: Table, module: str, name: str, *arrays: da.Array, **parameters: Any) -> Any:
+    """An estimator of one device. Unless cuml.dask fits it, the arrays are gathered here first."""
+    if not is_distributed(table):
+        estimator = estimator_class(table, module, name)(**parameters)
+        return estimator.fit(*(gathered(table, array) for array in arrays))
+    estimator = distributed_class(module, name)(**parameters)
+    with _one_worker_a_gpu():
+        return estimator.fit(*arrays).get_combined_model()
+
+
+def distributed_class(module: str, name: str) -> Any:
+    with dask.config.set({SHUFFLE: dask.config.get(SHUFFLE, None)}):  # the import changes it
+        return getattr(import_module(f"cuml.dask.{module}"), name)
+
+
+@contextmanager
+def _one_worker_a_gpu() -> Iterator[None]:
+    """NCCL refuses two ranks on one card."""
+    client = active_client()
+    assert client is not None
+    cards = client.run(_card)
+    chosen = list({card: worker for worker, card in sorted(cards.items())}.values())
+    with dask.annotate(**({"workers": chosen} if len(chosen) < len(cards) else {})):
+        yield
+
+
+def _card() -> bytes:
+    import cupy
+
+    return cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)["uuid"]

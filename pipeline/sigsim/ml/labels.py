@@ -1,0 +1,27 @@
+"""The classes that a model is to predict: a column of the table, or a label for each row."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sigsim.errors import InputError
+from sigsim.table.metadata import as_series, to_pandas
+from sigsim.table.table import Table
+
+
+def encoded_labels(table: Table, y: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The classes in order, and each row's place among them: -1 for a null."""
+    if isinstance(y, str):
+        y = to_pandas(table.metadata([y])).iloc[:, 0]
+    labels = as_series(y, table.rows, "the labels")
+    try:
+        codes, found = pd.factorize(labels, sort=True)
+    except (TypeError, NotImplementedError) as error:
+        raise InputError(f"the labels must be numbers or text: {error}") from None
+    if len(text := {isinstance(each, str) for each in found}) > 1:
+        raise InputError("the labels must be all numbers or all text")
+    classes = np.array(found.tolist(), object if True in text else None)
+    if classes.dtype.kind == "f" and (classes % 1 != 0).any():
+        raise InputError("the labels are fractions, not classes; use a regressor")
+    return classes, codes

@@ -1,0 +1,173 @@
+"""Place a table's rows in a plane, or in a few more dimensions."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse
+
+from sigsim.errors import InputError, checked_number, require_count, require_package
+from sigsim.ml.backends import estimator_class, require_backend
+from sigsim.ml.graphs import nearest_to_itself
+from sigsim.ml.landmarks import chosen_landmarks, similarities
+from sigsim.ml.stages import (
+    checked_seed,
+    gathered,
+    method_options,
+    on_its_device,
+    require_rows,
+    scoring_options,
+)
+from sigsim.search.options import ScoringOptions
+from sigsim.search.scores import distance_frame
+from sigsim.signatures import Signatures, table_of
+from sigsim.table.table import Table
+from sigsim_kernels.arrays import Array, module_of, on_gpu
+
+METHODS = {"umap": ("k", "min_dist"), "tsne": ("perplexity",), "pcoa": ()}
+START_LANDMARKS = 64
+MOST_PERPLEXITY = 340  # cuML takes at most 1,023 neighbours, three for each
+LEAST_EIGENVALUE = 1e-12  # of the largest; below it, an axis is only rounding
+
+
+def embed(
+    library: Signatures,
+    method: str = "umap",
+    *,
+    n_components: int = 2,
+    k: int | None = None,
+    min_dist: float | None = None,
+    perplexity: float | None = None,
+    seed: int = 0,
+    metric: str = "ruzicka",
+    **scoring: Any,
+) -> Array:
+    """Coordinates for each row, on the table's device, from the distances 1 - score.
+
+    method: "umap" or "tsne", on the exact neighbour graph; or "pcoa", for small tables.
+    k, min_dist: UMAP's neighbours (15, the row among them) and least distance (0.1).
+    perplexity: t-SNE's; 30 by default. Small tables lower it, and k, to what they allow.
+
+    `scoring` takes the other scoring options of `search`.
+    """
+    table, options = table_of(library, "embed"), scoring_options(metric, scoring)
+    own = method_options(method, METHODS, k=k, min_dist=min_dist, perplexity=perplexity)
+    return embedding(table, method, options, n_components, checked_seed(seed), **own)
+
+
+def embedding(
+    table: Table, method: str, options: ScoringOptions, axes: int, seed: int, **own: Any
+) -> Array:
+    require_count("n_components", 0 if axes is None else axes)
+    if method == "pcoa":
+        require_rows(table, axes + 1, f"PCoA in {axes} dimensions")
+        return _pcoa(table, options, int(axes))
+    require_backend(table, method)
+    require_rows(table, axes + 2, f"{method} in {axes} dimensions")
+    coordinates = (_umap if method == "umap" else _tsne)(table, options, int(axes), seed, **own)
+    if not module_of(coordinates).isfinite(coordinates).all():
+        raise InputError(f"{method} diverged on {table.name}; try another seed or method")
+    return module_of(coordinates).ascontiguousarray(coordinates, np.float32)
+
+
+def _umap(
+    table: Table, options: ScoringOptions, axes: int, seed: int, k: int = 15, min_dist: float = 0.1
+) -> Array:
+    require_count("k", k, least=2)
+    settings: dict[str, Any] = {
+        "n_components": axes,
+        "min_dist": checked_number("min_dist", min_dist, 0, 1),
+        "random_state": seed,
+    }
+    if table.device.gpu:
+        from cuml.manifold import UMAP
+
+        settings["build_algo"] = "brute_force_knn"  # or else it copies its input to the host
+    else:
+        require_package("umap", "umap", "UMAP on the CPU", "running")
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "IProgress")  # widgets for a bar that is not used
+            from umap import UMAP
+
+        settings["n_jobs"] = 1  # as a seed demands
+    (rows, distances), start = _graph_and_start(table, options, min(k, table.rows - 1), axes, seed)
+    graph = rows, distances.astype(np.float32)
+    model = UMAP(n_neighbors=rows.shape[1], precomputed_knn=graph, init=start, **settings)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*knn_search_index.*")  # only `transform` needs one
+        warnings.filterwarnings("ignore", "compatibility_layout")  # either layout will do
+        return model.fit_transform(start)
+
+
+def _tsne(
+    table: Table, options: ScoringOptions, axes: int, seed: int, perplexity: float = 30
+) -> Array:
+    if axes != 2:
+        raise InputError(f"t-SNE gives 2 dimensions, not {axes}")
+    count = table.rows
+    perplexity = min(checked_number("perplexity", perplexity, 1, MOST_PERPLEXITY), (count - 1) / 3)
+    (rows, distances), start = _graph_and_start(table, options, int(3 * perplexity + 2), axes, seed)
+    kind, k = estimator_class(table, "manifold", "TSNE"), rows.shape[1]
+    if table.device.gpu:
+        return kind(
+            perplexity=perplexity,
+            n_neighbors=k,
+            precomputed_knn=(rows, distances),
+            init="pca",
+            # The adaptive rate would choose its own number of neighbours. This is scikit-learn's.
+            learning_rate_method="none",
+            learning_rate=max(count / 12, 200),
+            random_state=seed,
+        ).fit_transform(start)
+    arrays = distances.ravel(), rows.ravel(), np.arange(count + 1) * k
+    start = (start - start.mean(axis=0)) / start[:, 0].std() * 1e-4
+    model = kind(perplexity=perplexity, metric="precomputed", init=start, random_state=seed)
+    return model.fit_transform(scipy.sparse.csr_matrix(arrays, (count, count)))
+
+
+def _graph_and_start(
+    table: Table, options: ScoringOptions, k: int, axes: int, seed: int
+) -> tuple[list[Array], Array]:
+    """The start is the principal axes of the similarities to landmarks, from 0 to 10.
+
+    Unlike a spectral one, it keeps the far structure of a graph that falls into many parts.
+    """
+    table = table.for_many_passes(())
+    graph = [on_its_device(table, array) for array in nearest_to_itself(table, k, options)]
+    landmarks = chosen_landmarks(table, max(START_LANDMARKS, axes), seed)
+    features = gathered(table, similarities(table, landmarks, options).astype(np.float32))
+    features -= features.mean(axis=0)
+    start = features @ _leading_axes((features.T @ features).astype(np.float64), axes)[1].astype(
+        np.float32
+    )
+    xp = module_of(start)
+    # Jitter parts duplicates, and gives an axis without variance some extent.
+    jitter = np.random.default_rng(seed).standard_normal(start.shape, np.float32)
+    start += xp.asarray(jitter) * (1e-4 * float(start.std()) + 1e-6)
+    start -= start.min(axis=0)
+    return graph, 10 * start / start.max(axis=0)
+
+
+def _pcoa(table: Table, options: ScoringOptions, axes: int) -> Array:
+    # Without its skips, `distance_frame` refuses a negative row, rather than shift the later ones.
+    distances = on_its_device(table, distance_frame(replace(table, skips=None), options).to_numpy())
+    xp = module_of(distances)
+    inner = (distances + distances.T) ** 2 / -8  # of the mean of the two directions
+    xp.fill_diagonal(inner, 0)
+    inner -= inner.mean(axis=0)
+    inner -= inner.mean(axis=1, keepdims=True)
+    values, vectors = _leading_axes(inner, axes)
+    return vectors * xp.sqrt(xp.where(values > LEAST_EIGENVALUE * values[0], values, 0))
+
+
+def _leading_axes(matrix: Array, count: int) -> tuple[Array, Array]:
+    """The largest eigenvalues, descending, and vectors whose largest entry is positive."""
+    xp, size = module_of(matrix), len(matrix)
+    if on_gpu(matrix):
+        values, vectors = xp.linalg.eigh(matrix)
+    else:
+        values, vectors = scipy.linalg.eigh(matrix, subset_by_index=(size - count, size - 1))
+    values, vectors = values[::-1][:count], vectors[:, ::-1][:, :count]
+    return values, vectors * xp.sign(vectors[xp.abs(vectors).argmax(axis=0), xp.arange(count)])

@@ -1,0 +1,72 @@
+"""Progress bars for long work, in a notebook or on a terminal. Only the outermost is shown."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from threading import Lock, get_ident
+from typing import Any
+
+import dask
+from dask.callbacks import Callback
+from dask.utils import key_split
+
+DELAY_SECONDS = 2  # before a bar appears
+
+_showing = Lock()
+
+
+@contextmanager
+def progress(name: str, total: int | None, unit: str) -> Iterator[Callable[[int], object]]:
+    """A function to call with each amount of work that is done."""
+    with _bar(name, total, unit) as bar:
+        yield bar.update if bar is not None else lambda done: None
+
+
+@contextmanager
+def task_progress() -> Iterator[None]:
+    """For what this thread computes on a local scheduler."""
+    with _bar("", None, "tasks") as bar:
+        if bar is None:
+            yield
+            return
+        thread = get_ident()
+
+        def advance(key: Any, result: Any, graph: Any, state: dict[str, Any], worker: Any) -> None:
+            if get_ident() == thread:
+                stages = "finished", "running", "ready", "waiting"
+                bar.total, bar.desc = sum(len(state[s]) for s in stages), key_split(key)
+                bar.update()
+
+        with Callback(posttask=advance):
+            yield
+
+
+def wait_with_progress(name: str, futures: Sequence[Any]) -> None:
+    """Returns early if one fails, or if no bar is to be shown."""
+    from distributed import as_completed
+
+    with _bar(name, len(futures), "partitions") as bar:
+        for future in () if bar is None else as_completed(futures):
+            if future.status != "finished":
+                return
+            bar.update()
+
+
+@contextmanager
+def _bar(name: str, total: int | None, unit: str) -> Iterator[Any]:
+    if not _wanted() or not _showing.acquire(blocking=False):
+        yield None
+        return
+    try:
+        from tqdm import tqdm  # text, which a notebook shows without widgets
+
+        with tqdm(desc=name, total=total, unit=f" {unit}", delay=DELAY_SECONDS, leave=False) as bar:
+            yield bar
+    finally:
+        _showing.release()
+
+
+def _wanted() -> bool:
+    if (setting := dask.config.get("sigsim.progress", None)) is not None:
+        return bool(setting)
+    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
