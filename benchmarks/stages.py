@@ -107,7 +107,7 @@ def butina(counts: scipy.sparse.csr_matrix, rows: int) -> None:
 
 
 def nvmolkit_butina(words: cupy.ndarray, ours: cupy.ndarray) -> None:
-    """Its fused form counts the free neighbours again after each cluster; its dense one need not."""
+    """Its fused form counts free neighbours again after each cluster; its dense one need not."""
     import torch
     from nvmolkit.clustering import butina, fused_butina
     from nvmolkit.similarity import crossTanimotoSimilarity

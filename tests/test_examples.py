@@ -19,7 +19,7 @@ ROOT = Path(__file__).resolve().parents[1]
     "page",
     [
         "README.md",
-        *(f"docs/{name}.md" for name in ("python", "metrics", "signals", "models")),
+        *(f"docs/{name}.md" for name in ("python", "metrics", "signals", "exploring", "models")),
         pytest.param("docs/kernels.md", marks=pytest.mark.gpu),
     ],
 )
@@ -50,6 +50,8 @@ def test_the_notebooks(name, pictures, least_score, tmp_path):
     for module in ("nbclient", "ipykernel", "matplotlib", *needs):
         if find_spec(module) is None:
             pytest.skip(f"needs {module}")
+    if name == "molecules":
+        pytest.importorskip("rdkit.Chem.Draw", reason="RDKit cannot draw", exc_type=ImportError)
     import nbclient
     import nbformat
 

@@ -58,7 +58,8 @@ def test_a_heat_map_puts_similar_rows_together():
     np.testing.assert_allclose(axes.images[0].get_array()[0], [0, 0.2, 1, 1])
 
 
-def test_hits_are_drawn_with_their_ids_and_scores(rdkit):
+def test_hits_are_drawn_with_their_ids_and_scores():
+    pytest.importorskip("rdkit.Chem.Draw", reason="needs RDKit, able to draw", exc_type=ImportError)
     hits = pd.DataFrame({"target_id": AWKWARD[:3], "score": 0.5, "SMILES": ["CCO", None, "C("]})
     figure = sigsim.plot.molecules(hits, per_row=2)
     assert drawn(figure).get_title() == "_first\n0.500"

@@ -1,9 +1,9 @@
 """The library that fits an estimator: scikit-learn on the CPU, and cuML or cuml.dask on the GPU."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import os
 from importlib import import_module
 from importlib.util import find_spec
+from operator import methodcaller
 from typing import Any
 
 import dask
@@ -15,6 +15,7 @@ from sigsim.runtime.devices import this_machine
 from sigsim.runtime.engine import active_client
 from sigsim.table.table import Table
 
+ERRORS_ONLY = 2  # for `verbose`: cuML logs to standard output, where a command writes its result
 SHUFFLE = "dataframe.shuffle.method"
 
 
@@ -45,8 +46,16 @@ def fitted(table: Table, module: str, name: str, *arrays: da.Array, **parameters
         estimator = estimator_class(table, module, name)(**parameters)
         return estimator.fit(*(gathered(table, array) for array in arrays))
     estimator = distributed_class(module, name)(**parameters)
-    with _one_worker_a_gpu():
+    client = active_client()
+    assert client is not None
+    cards = client.run(_ready_card)
+    chosen = list({card: worker for worker, card in sorted(cards.items())}.values())
+    if len(chosen) == len(cards):
         return estimator.fit(*arrays).get_combined_model()
+    # NCCL refuses two ranks on one card, so the blocks go to one worker of each.
+    copies = [array.map_blocks(methodcaller("view"), meta=array._meta) for array in arrays]
+    with dask.annotate(workers=chosen):
+        return estimator.fit(*client.persist(copies, workers=chosen)).get_combined_model()
 
 
 def distributed_class(module: str, name: str) -> Any:
@@ -54,18 +63,10 @@ def distributed_class(module: str, name: str) -> Any:
         return getattr(import_module(f"cuml.dask.{module}"), name)
 
 
-@contextmanager
-def _one_worker_a_gpu() -> Iterator[None]:
-    """NCCL refuses two ranks on one card."""
-    client = active_client()
-    assert client is not None
-    cards = client.run(_card)
-    chosen = list({card: worker for worker, card in sorted(cards.items())}.values())
-    with dask.annotate(**({"workers": chosen} if len(chosen) < len(cards) else {})):
-        yield
-
-
-def _card() -> bytes:
+def _ready_card() -> bytes:
+    """The worker's GPU. RAFT ranks workers by a variable that only dask-cuda's are sure to have."""
     import cupy
 
-    return cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)["uuid"]
+    card = cupy.cuda.Device().id
+    os.environ.setdefault("CUDA_VISIBLE_DEVICES", str(card))
+    return cupy.cuda.runtime.getDeviceProperties(card)["uuid"]

@@ -43,6 +43,8 @@ METHODS = {
 }
 COUNTS = {"min_samples": 1, "min_cluster_size": 2, "n_clusters": 1}  # with the least of each
 DEFAULT_SIZE = 5
+LARGEST_COORDINATE = 1e15  # so that sums of squares fit float32
+KMEANS_TOLERANCE = 1e-10  # stopping early, it would end wherever the order of its sums had led
 SEEDING_ROWS = 20_000  # at least, from which k-means' first centres are drawn
 
 
@@ -133,12 +135,10 @@ def _dbscan(graph: scipy.sparse.csr_matrix, min_samples: int) -> np.ndarray:
 def _coordinates(
     table: Table, on: Any, landmarks: Any, options: ScoringOptions, seed: int
 ) -> da.Array:
-    """As float32, in blocks of whole rows on the device."""
+    """As float64, in blocks of whole rows on the device."""
     if on is None or (isinstance(on, str) and on == "landmarks"):
         table = table.for_many_passes(())
-        return similarities(table, chosen_landmarks(table, landmarks, seed), options).astype(
-            np.float32
-        )
+        return similarities(table, chosen_landmarks(table, landmarks, seed), options)
     if landmarks is not None:
         raise InputError("give landmarks or on, not both")
     if isinstance(on, str):
@@ -152,14 +152,13 @@ def _coordinates(
     if not isinstance(points, da.Array):
         points = da.from_array(points, chunks, name=False, asarray=False)
     convert = partial(_finite_block, table.device.gpu)
-    return points.rechunk(chunks).map_blocks(convert, meta=empty_like_blocks(table, 2, np.float32))
+    return points.rechunk(chunks).map_blocks(convert, meta=empty_like_blocks(table, 2, np.float64))
 
 
 def _finite_block(gpu: bool, block: Array) -> Array:
-    with np.errstate(over="ignore"):
-        block = to_device(block, gpu=gpu).astype(np.float32, order="C")
-    if not module_of(block).isfinite(block).all():
-        raise InputError("on must hold finite numbers that fit float32")
+    block = to_device(block, gpu=gpu).astype(np.float64, order="C")
+    if not (abs(block) < LARGEST_COORDINATE).all():
+        raise InputError(f"on must hold finite numbers, below {LARGEST_COORDINATE:g} in size")
     return block
 
 
@@ -171,7 +170,9 @@ def _hdbscan(table: Table, points: da.Array, size: int, min_samples: int) -> np.
         if table.device.gpu
         else {"min_samples": min_samples, "copy": True}
     )
-    return to_host(kind(min_cluster_size=size, **own).fit_predict(gathered(table, points)))
+    return to_host(
+        kind(min_cluster_size=size, **own).fit_predict(gathered(table, points.astype(np.float32)))
+    )
 
 
 def _kmeans(table: Table, points: da.Array, count: int, seed: int) -> np.ndarray:
@@ -185,16 +186,8 @@ def _kmeans(table: Table, points: da.Array, count: int, seed: int) -> np.ndarray
     takers = [partial(_host_rows, share - start) for share, start in shares]
     sample = np.concatenate(block_results("sample", table, points, takers))
     first = kmeans_plusplus(sample, count, random_state=seed)[0]
-    model = fitted(
-        table,
-        "cluster",
-        "KMeans",
-        points,
-        n_clusters=count,
-        init=first,
-        n_init=1,
-        random_state=seed,
-    )
+    settings = {"init": first, "n_init": 1, "tol": KMEANS_TOLERANCE, "random_state": seed}
+    model = fitted(table, "cluster", "KMeans", points, n_clusters=count, **settings)
     nearest = partial(_nearest_centres, to_host(model.cluster_centers_))
     return np.concatenate(block_results("predict", table, points, [nearest] * len(takers)))
 

@@ -9,7 +9,7 @@ import scipy.linalg
 import scipy.sparse
 
 from sigsim.errors import InputError, checked_number, require_count, require_package
-from sigsim.ml.backends import estimator_class, require_backend
+from sigsim.ml.backends import ERRORS_ONLY, estimator_class, require_backend
 from sigsim.ml.graphs import nearest_to_itself
 from sigsim.ml.landmarks import chosen_landmarks, similarities
 from sigsim.ml.stages import (
@@ -84,7 +84,8 @@ def _umap(
     if table.device.gpu:
         from cuml.manifold import UMAP
 
-        settings["build_algo"] = "brute_force_knn"  # or else it copies its input to the host
+        # Any other `build_algo` would copy its input to the host.
+        settings |= {"build_algo": "brute_force_knn", "verbose": ERRORS_ONLY}
     else:
         require_package("umap", "umap", "UMAP on the CPU", "running")
         with warnings.catch_warnings():
@@ -114,12 +115,13 @@ def _tsne(
         return kind(
             perplexity=perplexity,
             n_neighbors=k,
-            precomputed_knn=(rows, distances),
+            precomputed_knn=(rows, distances.clip(1e-6, None)),  # it divides by the largest
             init="pca",
             # The adaptive rate would choose its own number of neighbours. This is scikit-learn's.
             learning_rate_method="none",
             learning_rate=max(count / 12, 200),
             random_state=seed,
+            verbose=ERRORS_ONLY,
         ).fit_transform(start)
     arrays = distances.ravel(), rows.ravel(), np.arange(count + 1) * k
     start = (start - start.mean(axis=0)) / start[:, 0].std() * 1e-4

@@ -3,7 +3,7 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
-from sigsim.errors import InputError, require_count, require_package
+from sigsim.errors import InputError, SigsimError, require_count, require_package
 from sigsim.plot.canvas import label, new_figure
 from sigsim.table.metadata import find_column, is_cudf
 
@@ -20,7 +20,13 @@ def molecules(
     """
     require_package("rdkit", "chem", "molecules", "drawing")
     from rdkit import Chem, rdBase
-    from rdkit.Chem import Draw
+
+    try:
+        from rdkit.Chem import Draw
+    except ImportError as error:  # servers often lack X11's libraries
+        raise SigsimError(
+            f"RDKit cannot draw here ({error}); install that system library"
+        ) from None
 
     require_count("most", most or 0)
     require_count("per_row", per_row or 0)
