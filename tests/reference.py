@@ -147,7 +147,7 @@ def families_of_counts(rng, rows, width, entries=25, highest=4):
 def without_self(all_scores, k=None, threshold=None):
     """The hits of `neighbors`, from a square matrix of scores."""
     all_scores = all_scores.copy()
-    np.fill_diagonal(all_scores, -2)
+    np.fill_diagonal(all_scores, np.nan)
     return hits(all_scores, k, threshold)
 
 

@@ -93,6 +93,11 @@ def require_count(option: str, value: object, least: int = 1) -> None:
         raise InputError(f"{option} must be a whole number of {least} or more, not {value!r}")
 
 
+def require_flag(option: str, value: object) -> None:
+    if not isinstance(value, bool) and type(value).__name__ != "bool":  # NumPy's
+        raise InputError(f"{option} must be True or False, not {value!r}")
+
+
 def checked_number(option: str, value: Any, lowest: float, highest: float) -> float:
     if (
         isinstance(value, bool)

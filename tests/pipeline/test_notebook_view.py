@@ -39,6 +39,7 @@ def test_the_view_reads_nothing():
         (lambda library: library.persist(), "tasks"),
         (lambda library: library.neighbors(), "0/30 [00:00<?, ? queries"),
         (lambda library: sigsim.ml.pick_diverse(library, 5), "rows"),
+        (lambda library: sigsim.ml.embed(library, "pcoa"), "PCoA: 00:00"),
         (lambda library: sigsim.ml.Ridge().fit(library, np.arange(30)), "steps"),
     ],
 )

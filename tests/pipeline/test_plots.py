@@ -80,3 +80,11 @@ def test_hits_are_drawn_with_their_ids_and_scores():
 def test_bad_input(call, message):
     with pytest.raises(sigsim.InputError, match=message):
         call()
+
+
+def test_long_names_keep_their_ends_and_scores_may_count_by_size():
+    taxa = [f"k__Bacteria; p__Firmicutes; c__Clostridia; o__{end}" for end in "AB"] * 20
+    axes = drawn(sigsim.plot.embedding(sigsim.from_array(np.eye(40)), POINTS, taxa))
+    assert [text.get_text()[-4:] for text in axes.get_legend().get_texts()] == ["o__A", "o__B"]
+    axes = drawn(sigsim.plot.scores([1, -1, 0], threshold=0.9, absolute=True))
+    assert axes.get_legend().get_texts()[0].get_text() == "2 of 3 reach 0.9"

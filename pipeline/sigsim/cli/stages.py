@@ -121,6 +121,7 @@ def _opened(
     """The library, read once if there is room, and the settings that every stage takes."""
     from sigsim.cli import opening
     from sigsim.cli.output import check_output
+    from sigsim.search.alignment import accepted_rows
 
     scoring, files = opening.scoring_options(asked), opening.files_named(asked.library, asked)
     check_output(asked.output, inputs := opening.input_paths(asked, files))
@@ -128,6 +129,7 @@ def _opened(
     with running.cluster(asked.scheduler, asked.workers, asked.device):
         table = opening.open_library(files, opening.given_options(asked), asked)
         table = table.normalize() if asked.normalize else table
+        table = accepted_rows(table, scoring)
         table.checked_columns(shared.comma_list(asked.columns))
         yield table.for_many_passes(table.schema.names), {**scoring._asdict(), "seed": asked.seed}
         opening.tell_skipped(table)

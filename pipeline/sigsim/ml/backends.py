@@ -1,6 +1,7 @@
 """The library that fits an estimator: scikit-learn on the CPU, and cuML or cuml.dask on the GPU."""
 
 import os
+from collections.abc import Sequence
 from importlib import import_module
 from importlib.util import find_spec
 from operator import methodcaller
@@ -13,6 +14,7 @@ from sigsim.errors import DeviceError
 from sigsim.ml.stages import gathered
 from sigsim.runtime.devices import this_machine
 from sigsim.runtime.engine import active_client
+from sigsim.runtime.progress import busy
 from sigsim.table.table import Table
 
 ERRORS_ONLY = 2  # for `verbose`: cuML logs to standard output, where a command writes its result
@@ -42,6 +44,13 @@ def is_distributed(table: Table) -> bool:
 
 def fitted(table: Table, module: str, name: str, *arrays: da.Array, **parameters: Any) -> Any:
     """An estimator of one device. Unless cuml.dask fits it, the arrays are gathered here first."""
+    with busy(name):
+        return _fitted(table, module, name, arrays, parameters)
+
+
+def _fitted(
+    table: Table, module: str, name: str, arrays: Sequence[da.Array], parameters: dict[str, Any]
+) -> Any:
     if not is_distributed(table):
         estimator = estimator_class(table, module, name)(**parameters)
         return estimator.fit(*(gathered(table, array) for array in arrays))

@@ -7,7 +7,7 @@ from typing import Any, Self
 import dask.array as da
 import numpy as np
 
-from sigsim.errors import checked_number
+from sigsim.errors import checked_number, require_flag
 from sigsim.ml.backends import distributed_class, estimator_class, is_distributed, require_backend
 from sigsim.ml.estimators import Classifier, softmax, training_table
 from sigsim.ml.least_squares import require_width
@@ -23,7 +23,7 @@ LEAST_ALPHA = 1e-10
 
 
 class MultinomialNB(Classifier):
-    """As scikit-learn's, for bits and counts. It reads the table once, a partition at a time.
+    """Naive Bayes for bits and counts. It reads the table once, a partition at a time.
 
     alpha: added to each feature's count in each class.
     fit_prior: take the classes' priors from their shares of the rows, rather than as equal.
@@ -36,6 +36,7 @@ class MultinomialNB(Classifier):
     def fit(self, X: Any, y: Any) -> Self:
         """y: a column's name, or a label for each row. Rows whose label is null are left out."""
         alpha = checked_number("alpha", self.alpha, LEAST_ALPHA, sys.float_info.max)
+        require_flag("fit_prior", self.fit_prior)
         table = training_table(X)
         require_backend(table, "MultinomialNB")
         require_width(table)

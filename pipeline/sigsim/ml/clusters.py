@@ -13,7 +13,7 @@ from sklearn.cluster import DBSCAN, kmeans_plusplus
 from sigsim.errors import InputError, require_choice, require_count
 from sigsim.ml import maps
 from sigsim.ml.backends import estimator_class, fitted, require_backend
-from sigsim.ml.graphs import edges_above
+from sigsim.ml.graphs import edges_above, hits_above
 from sigsim.ml.landmarks import chosen_landmarks, similarities
 from sigsim.ml.stages import (
     block_results,
@@ -26,6 +26,7 @@ from sigsim.ml.stages import (
     scoring_options,
 )
 from sigsim.runtime.engine import active_client
+from sigsim.runtime.progress import busy
 from sigsim.search.options import ScoringOptions
 from sigsim.signatures import Signatures, table_of
 from sigsim.table.arrays import empty_like_blocks
@@ -33,6 +34,7 @@ from sigsim.table.join import as_matrix
 from sigsim.table.table import Table
 from sigsim_kernels.arrays import Array, module_of, running_starts, to_device, to_host
 from sigsim_kernels.blocks import slabs
+from sigsim_kernels.metrics import Formula
 
 METHODS = {
     "butina": ("threshold", "return_centers"),
@@ -93,8 +95,7 @@ def cluster(
         require_count(name, own.get(name), least)
     seed = checked_seed(seed)
     if method in ("butina", "components"):
-        graph = edges_above(table, threshold, options)
-        found = _butina(graph) if method == "butina" else _components(graph)
+        found = (_butina if method == "butina" else _components)(table, threshold, options)
         labels, centres = (on_its_device(table, array) for array in found)
         return (labels, centres) if return_centers else labels
     if method == "dbscan":
@@ -113,14 +114,33 @@ def cluster(
     return on_its_device(table, _by_first_row(labels))
 
 
-def _butina(graph: scipy.sparse.csr_matrix) -> tuple[np.ndarray, np.ndarray]:
+def _butina(
+    table: Table, threshold: float | None, options: ScoringOptions
+) -> tuple[np.ndarray, np.ndarray]:
     from sigsim_kernels.cpu.butina import butina  # Numba is slow to load
 
+    graph = edges_above(table, threshold, options)
     return butina(graph.indptr, graph.indices)
 
 
-def _components(graph: scipy.sparse.csr_matrix) -> tuple[np.ndarray, np.ndarray]:
-    labels = _by_first_row(connected_components(graph, connection="weak")[1])
+def _components(
+    table: Table, threshold: float | None, options: ScoringOptions
+) -> tuple[np.ndarray, np.ndarray]:
+    """Merged batch by batch, so that the edges are never all held."""
+    # Here only copies are neighbours, and each row's first copy links them all.
+    formula = options.unweighted().metric.formula
+    copies = (
+        threshold == 1
+        and formula in (Formula.RUZICKA, Formula.DICE)
+        and options.query_weights is None
+    )
+    labels = np.arange(count := table.rows)
+    for hits in hits_above(table, threshold, options, 1 if copies else None):
+        ends = labels[hits.query], labels[hits.row]
+        links = scipy.sparse.coo_matrix((ends[0] != ends[1], ends), (count, count))
+        links.eliminate_zeros()
+        labels = connected_components(links, directed=False)[1][labels]
+    labels = _by_first_row(labels)
     return labels, np.unique(labels, return_index=True)[1]
 
 
@@ -138,12 +158,14 @@ def _coordinates(
     """As float64, in blocks of whole rows on the device."""
     if on is None or (isinstance(on, str) and on == "landmarks"):
         table = table.for_many_passes(())
-        return similarities(table, chosen_landmarks(table, landmarks, seed), options)
+        return similarities(table, chosen_landmarks(table, landmarks, options, seed), options)
     if landmarks is not None:
         raise InputError("give landmarks or on, not both")
     if isinstance(on, str):
         require_choice("on", on, ("landmarks", *maps.METHODS))
         on = maps.embedding(table, on, options, 2, seed)
+    if isinstance(on, pd.DataFrame) and all(dtype.kind in "biuf" for dtype in on.dtypes):
+        on = on.to_numpy(np.float64, na_value=np.nan)
     points = as_matrix(on, "on")
     if len(points) != table.rows or points.dtype.kind not in "biuf" or not points.shape[1]:
         found = f"{points.dtype} in the shape {points.shape}"
@@ -170,9 +192,9 @@ def _hdbscan(table: Table, points: da.Array, size: int, min_samples: int) -> np.
         if table.device.gpu
         else {"min_samples": min_samples, "copy": True}
     )
-    return to_host(
-        kind(min_cluster_size=size, **own).fit_predict(gathered(table, points.astype(np.float32)))
-    )
+    cells = gathered(table, points.astype(np.float32))
+    with busy("HDBSCAN"):
+        return to_host(kind(min_cluster_size=size, **own).fit_predict(cells))
 
 
 def _kmeans(table: Table, points: da.Array, count: int, seed: int) -> np.ndarray:

@@ -62,7 +62,10 @@ def pick_diverse(
 def _first_picks(given: Any, rows: int, most: int, seed: int) -> np.ndarray:
     if given is None:
         return np.random.default_rng(seed).integers(rows, size=1)
-    picks = np.atleast_1d(to_host(given))
+    try:
+        picks = np.atleast_1d(to_host(given))
+    except ValueError:  # a ragged list
+        picks = np.empty(0)
     valid = picks.ndim == 1 and picks.dtype.kind in "iu" and 0 < len(picks) <= most
     if not valid or picks.min() < 0 or picks.max() >= rows or len(np.unique(picks)) < len(picks):
         raise InputError(f"first must be 1 to {most:,} different row numbers, below {rows:,}")

@@ -65,9 +65,8 @@ class Regressor(RegressorMixin, Estimator):
             raise InputError(
                 f"score needs targets, all finite or null, for the rows of {table.name}"
             )
-        weights = _checked_weights(sample_weight, table.rows)
         scores = [
-            r2_score(ours[known], theirs[known], sample_weight=weights[known])
+            r2_score(ours[known], theirs[known], sample_weight=_known_weights(sample_weight, known))
             for ours, theirs, known in zip(true, found, ~np.isnan(true), strict=True)
         ]
         return float(np.mean(scores))
@@ -93,8 +92,10 @@ class Classifier(ClassifierMixin, Estimator):
         classes, codes = encoded_labels(table, y)
         if not (known := codes >= 0).any():
             raise InputError(f"score needs labels for the rows of {table.name}")
+        if (classes.dtype == object) != (self.classes_.dtype == object):
+            raise InputError("of the labels and the model's classes, only one side is text")
         found = to_host(self._predictions(table).compute())
-        weights = _checked_weights(sample_weight, table.rows)[known]
+        weights = _known_weights(sample_weight, known)
         return float(np.average(found[known] == classes[codes[known]], weights=weights))
 
     def _labelled(self, table: Table, y: Any) -> tuple[Table, np.ndarray, np.ndarray]:
@@ -134,8 +135,10 @@ def _for_caller(given: Any, values: da.Array) -> da.Array | np.ndarray:
     return values if isinstance(given, Signatures) else values.compute()
 
 
-def _checked_weights(given: Any, rows: int) -> np.ndarray:
-    weights = np.ones(rows) if given is None else np.asarray(given)
-    if weights.shape != (rows,):
-        raise InputError(f"sample_weight needs {rows:,} values, one a row")
-    return weights
+def _known_weights(given: Any, known: np.ndarray) -> np.ndarray:
+    weights = np.ones(len(known)) if given is None else np.asarray(given)
+    if weights.shape != known.shape or weights.dtype.kind not in "biuf":
+        raise InputError(f"sample_weight needs {len(known):,} values, one a row")
+    if not 0 < weights[known].sum() < np.inf:
+        raise InputError("the sample_weight of the rows with a target must have a positive sum")
+    return weights[known]

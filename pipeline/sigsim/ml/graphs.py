@@ -1,6 +1,7 @@
 """The exact neighbour graphs of a table."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from sigsim.search.plan import ITSELF, plan_search
 from sigsim.signatures import Signatures, table_of
 from sigsim.table.table import Table
 from sigsim_kernels.arrays import Array, on_gpu, running_starts
-from sigsim_kernels.hits import Selection
+from sigsim_kernels.hits import Hits, Selection
 
 BYTES_AN_EDGE = 48  # at the peak of what is done with a graph
 
@@ -83,12 +84,9 @@ def edges_above(
     table: Table, threshold: float | None, options: ScoringOptions, *, scores: bool = False
 ) -> scipy.sparse.csr_matrix:
     """On the host, with each line in rank order. Without `scores`, every edge is True."""
-    if threshold is None:
-        raise InputError("give a threshold: the least score of two rows that are neighbours")
-    search = plan_search(table, ITSELF, options.selection(None, threshold), options, rows=True)
     count, index = table.rows, np.int32 if table.rows < 2**31 else np.int64
     lengths, columns, values, edges = np.zeros(count, np.int64), [], [], 0
-    for hits in search.bare_hits():
+    for hits in hits_above(table, threshold, options):
         _require_room(edges := edges + len(hits.row), "raise the threshold, or drop duplicates")
         if len(hits.row):
             found = np.bincount(hits.query - hits.query[0])
@@ -97,6 +95,16 @@ def edges_above(
         values.append(hits.score if scores else np.ones(len(hits.row), bool))
     arrays = np.concatenate(values), np.concatenate(columns), running_starts(lengths)
     return scipy.sparse.csr_matrix(arrays, (count, count))
+
+
+def hits_above(
+    table: Table, threshold: float | None, options: ScoringOptions, k: int | None = None
+) -> Iterator[Hits]:
+    if threshold is None:
+        raise InputError("give a threshold: the least score of two rows that are neighbours")
+    return plan_search(
+        table, ITSELF, options.selection(k, threshold), options, rows=True
+    ).bare_hits()
 
 
 def _require_room(edges: int, remedy: str) -> None:

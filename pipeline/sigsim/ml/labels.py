@@ -16,7 +16,7 @@ def encoded_labels(table: Table, y: Any) -> tuple[np.ndarray, np.ndarray]:
         y = to_pandas(table.metadata([y])).iloc[:, 0]
     labels = as_series(y, table.rows, "the labels")
     try:
-        codes, found = pd.factorize(labels, sort=True)
+        codes, found = pd.factorize(labels)
     except (TypeError, NotImplementedError) as error:
         raise InputError(f"the labels must be numbers or text: {error}") from None
     if len(text := {isinstance(each, str) for each in found}) > 1:
@@ -24,4 +24,5 @@ def encoded_labels(table: Table, y: Any) -> tuple[np.ndarray, np.ndarray]:
     classes = np.array(found.tolist(), object if True in text else None)
     if classes.dtype.kind == "f" and (classes % 1 != 0).any():
         raise InputError("the labels are fractions, not classes; use a regressor")
-    return classes, codes
+    order = np.argsort(classes)  # by value, as scikit-learn's scorers assume; never by category
+    return classes[order], np.append(np.argsort(order), -1)[codes]

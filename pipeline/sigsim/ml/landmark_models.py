@@ -21,6 +21,7 @@ from sigsim.ml.estimators import (
 from sigsim.ml.landmarks import DEFAULT_COUNT, chosen_landmarks, similarities
 from sigsim.ml.stages import as_blocks, by_rows, checked_seed, require_rows, scoring_options
 from sigsim.ml.targets import one_target
+from sigsim.search.alignment import prepare_queries
 from sigsim.signatures import Signatures
 from sigsim.table.arrays import empty_like_blocks
 from sigsim.table.table import Table
@@ -39,9 +40,9 @@ class _OnLandmarks(Estimator):
 
     def _fit(self, table: Table, targets: np.ndarray, name: str, **parameters: Any) -> None:
         require_rows(table, 2, type(self).__name__)
-        options = scoring_options(self.metric, self.metric_params).by_name(table.space)
+        options = scoring_options(self.metric, self.metric_params)
         table = table.for_many_passes(())
-        landmarks = chosen_landmarks(table, self.landmarks, checked_seed(self.seed))
+        landmarks = chosen_landmarks(table, self.landmarks, options, checked_seed(self.seed))
         arrays = similarities(table, landmarks, options), as_blocks(table, targets * 1.0)
         model = fitted(table, "linear_model", name, *arrays, **parameters)
         self._remember(table)
@@ -51,7 +52,9 @@ class _OnLandmarks(Estimator):
         )
 
     def _linear(self, table: Table, coefficients: np.ndarray, intercepts: np.ndarray) -> da.Array:
-        scores = similarities(table, self.landmarks_._table, self._options)
+        landmarks = self.landmarks_._table
+        prepare_queries(landmarks, table, self._options)  # refuses what a search would
+        scores = similarities(table.in_space_of(self._library), landmarks, self._options)
         meta = empty_like_blocks(table, coefficients.ndim, np.float64)
         return by_rows(
             partial(_combined, coefficients, intercepts), scores, coefficients.shape[:-1], meta

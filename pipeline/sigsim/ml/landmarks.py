@@ -17,12 +17,15 @@ from sigsim.table.table import Table
 DEFAULT_COUNT = 100
 
 
-def chosen_landmarks(table: Table, given: Any, seed: int) -> Table:
+def chosen_landmarks(table: Table, given: Any, options: ScoringOptions, seed: int) -> Table:
     """A random sample of the table, if a number is given; else anything that may be queries."""
     if isinstance(given, Integral | float | None):
         require_count("landmarks", given)
         return table.take(sampled_rows(table.rows, int(given or DEFAULT_COUNT), seed)).on_host()
-    landmarks = table_like(table.as_library(), unwrapped(given), "the landmarks").on_host()
+    library = table.as_library()
+    landmarks = table_like(library, unwrapped(given), "the landmarks")
+    prepare_queries(table, landmarks, options)  # refuses what a search would
+    landmarks = landmarks.in_space_of(library).on_host()
     if not landmarks.rows:
         raise InputError("there are no landmarks")
     return landmarks

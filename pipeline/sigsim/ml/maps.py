@@ -20,6 +20,7 @@ from sigsim.ml.stages import (
     require_rows,
     scoring_options,
 )
+from sigsim.runtime.progress import busy
 from sigsim.search.options import ScoringOptions
 from sigsim.search.scores import distance_frame
 from sigsim.signatures import Signatures, table_of
@@ -96,7 +97,7 @@ def _umap(
     (rows, distances), start = _graph_and_start(table, options, min(k, table.rows - 1), axes, seed)
     graph = rows, distances.astype(np.float32)
     model = UMAP(n_neighbors=rows.shape[1], precomputed_knn=graph, init=start, **settings)
-    with warnings.catch_warnings():
+    with busy("UMAP"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*knn_search_index.*")  # only `transform` needs one
         warnings.filterwarnings("ignore", "compatibility_layout")  # either layout will do
         return model.fit_transform(start)
@@ -112,7 +113,7 @@ def _tsne(
     (rows, distances), start = _graph_and_start(table, options, int(3 * perplexity + 2), axes, seed)
     kind, k = estimator_class(table, "manifold", "TSNE"), rows.shape[1]
     if table.device.gpu:
-        return kind(
+        model = kind(
             perplexity=perplexity,
             n_neighbors=k,
             precomputed_knn=(rows, distances.clip(1e-6, None)),  # it divides by the largest
@@ -122,11 +123,14 @@ def _tsne(
             learning_rate=max(count / 12, 200),
             random_state=seed,
             verbose=ERRORS_ONLY,
-        ).fit_transform(start)
-    arrays = distances.ravel(), rows.ravel(), np.arange(count + 1) * k
-    start = (start - start.mean(axis=0)) / start[:, 0].std() * 1e-4
-    model = kind(perplexity=perplexity, metric="precomputed", init=start, random_state=seed)
-    return model.fit_transform(scipy.sparse.csr_matrix(arrays, (count, count)))
+        )
+    else:
+        first = (start - start.mean(axis=0)) / start[:, 0].std() * 1e-4
+        model = kind(perplexity=perplexity, metric="precomputed", init=first, random_state=seed)
+        arrays = distances.ravel(), rows.ravel(), np.arange(count + 1) * k
+        start = scipy.sparse.csr_matrix(arrays, (count, count))
+    with busy("t-SNE"):
+        return model.fit_transform(start)
 
 
 def _graph_and_start(
@@ -138,7 +142,7 @@ def _graph_and_start(
     """
     table = table.for_many_passes(())
     graph = [on_its_device(table, array) for array in nearest_to_itself(table, k, options)]
-    landmarks = chosen_landmarks(table, max(START_LANDMARKS, axes), seed)
+    landmarks = chosen_landmarks(table, max(START_LANDMARKS, axes), options, seed)
     features = gathered(table, similarities(table, landmarks, options).astype(np.float32))
     features -= features.mean(axis=0)
     start = features @ _leading_axes((features.T @ features).astype(np.float64), axes)[1].astype(
@@ -160,16 +164,18 @@ def _pcoa(table: Table, options: ScoringOptions, axes: int) -> Array:
     xp.fill_diagonal(inner, 0)
     inner -= inner.mean(axis=0)
     inner -= inner.mean(axis=1, keepdims=True)
-    values, vectors = _leading_axes(inner, axes)
+    with busy("PCoA"):
+        values, vectors = _leading_axes(inner, axes)
     return vectors * xp.sqrt(xp.where(values > LEAST_EIGENVALUE * values[0], values, 0))
 
 
 def _leading_axes(matrix: Array, count: int) -> tuple[Array, Array]:
     """The largest eigenvalues, descending, and vectors whose largest entry is positive."""
     xp, size = module_of(matrix), len(matrix)
-    if on_gpu(matrix):
-        values, vectors = xp.linalg.eigh(matrix)
-    else:
+    values = vectors = matrix[:0]
+    if not on_gpu(matrix):
         values, vectors = scipy.linalg.eigh(matrix, subset_by_index=(size - count, size - 1))
+    if len(values) < count:  # LAPACK's subset can also come up short, where eigenvalues tie
+        values, vectors = xp.linalg.eigh(matrix)
     values, vectors = values[::-1][:count], vectors[:, ::-1][:, :count]
     return values, vectors * xp.sign(vectors[xp.abs(vectors).argmax(axis=0), xp.arange(count)])

@@ -7,13 +7,14 @@ from typing import Any, Self
 import dask.array as da
 import numpy as np
 import scipy.sparse
-from sklearn.base import TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from sigsim.errors import require_choice, require_count
 from sigsim.ml.estimators import Classifier, Estimator, Regressor, rows_with, training_table
 from sigsim.ml.graphs import nearest
 from sigsim.ml.stages import as_blocks, require_rows, scoring_options
 from sigsim.ml.targets import one_target
+from sigsim.runtime.engine import active_client
 from sigsim.table.table import Table
 
 WEIGHTS = ("uniform", "distance", "similarity")
@@ -27,8 +28,11 @@ class _Neighbours(Estimator):
     def _hold(self, table: Table, more: int = 0) -> None:
         require_count("n_neighbors", self.n_neighbors or 0)
         require_rows(table, self.n_neighbors + more, f"n_neighbors={self.n_neighbors}")
-        options = scoring_options(self.metric, self.metric_params).by_name(table.space)
-        self._training, self._options = replace(table, reopen=None).for_many_passes(()), options
+        options = scoring_options(self.metric, self.metric_params)
+        # Held on a cluster, the rows would tie the model to it.
+        held = replace(table, reopen=None)
+        self._training = held if active_client() else held.for_many_passes(())
+        self._options = options
         self.n_samples_fit_ = table.rows
         self._remember(table)
 
@@ -96,7 +100,7 @@ class KNeighborsClassifier(Classifier, _Voting):
         return as_blocks(table, shares)
 
 
-class KNeighborsTransformer(TransformerMixin, _Neighbours):
+class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Neighbours):
     """Rows as a sparse graph of their nearest training rows, for `metric="precomputed"`.
 
     mode: "distance", for 1 - score, with one more neighbour since a training row is its own; or
@@ -117,6 +121,7 @@ class KNeighborsTransformer(TransformerMixin, _Neighbours):
     def fit(self, X: Any, y: Any = None) -> Self:
         require_choice("mode", self.mode, ("distance", "connectivity"))
         self._hold(training_table(X), more=self.mode == "distance")
+        self._n_features_out = self.n_samples_fit_
         return self
 
     def transform(self, X: Any) -> scipy.sparse.csr_matrix:

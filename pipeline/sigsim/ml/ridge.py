@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import MultiOutputMixin
 from sklearn.exceptions import ConvergenceWarning
 
-from sigsim.errors import InputError, checked_number, require_count
+from sigsim.errors import InputError, checked_number, require_count, require_flag
 from sigsim.ml import targets
 from sigsim.ml.estimators import Regressor, training_table
 from sigsim.ml.least_squares import Problem, require_width
@@ -84,8 +84,7 @@ class Ridge(MultiOutputMixin, Regressor):
             raise InputError(f"there are {len(alphas)} values of alpha for {targets} targets")
         checked_number("tol", self.tol, 0, sys.float_info.max)
         require_count("max_iter", self.max_iter)
-        if not isinstance(self.fit_intercept, bool | np.bool_):
-            raise InputError(f"fit_intercept must be True or False, not {self.fit_intercept!r}")
+        require_flag("fit_intercept", self.fit_intercept)
         return [checked_number("alpha", a, 0, sys.float_info.max) for a in alphas] * (
             targets // len(alphas)
         )

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from sigsim.errors import printable
 
-LONGEST_LABEL = 32
+LONGEST_LABEL, KEPT_START = 36, 10
 
 
 def new_figure(width: float, height: float) -> Figure:
@@ -30,5 +30,6 @@ def axes_for(given: Axes | None, width: float, height: float) -> tuple[Any, Axes
 def label(value: object) -> str:
     """Shortened, and with nothing that Matplotlib would take for a formula."""
     text = printable(value)
-    text = text if len(text) <= LONGEST_LABEL else f"{text[: LONGEST_LABEL - 3]}..."
+    if len(text) > LONGEST_LABEL:  # long names, such as taxa, tend to differ at their ends
+        text = f"{text[:KEPT_START]}...{text[KEPT_START + 3 - LONGEST_LABEL :]}"
     return text.replace("$", r"\$")

@@ -1,5 +1,6 @@
 """The distribution of scores."""
 
+import sys
 from functools import partial
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from sigsim.errors import InputError, require_columns, require_count
+from sigsim.errors import InputError, checked_number, require_columns, require_count
 from sigsim.plot.canvas import axes_for
 from sigsim.runtime.engine import compute
 from sigsim.table.join import as_matrix
@@ -17,21 +18,30 @@ from sigsim_kernels.arrays import Array, module_of, on_gpu, to_host
 
 
 def scores(
-    values: Any, *, bins: int = 100, threshold: float | None = None, ax: Axes | None = None
+    values: Any,
+    *,
+    bins: int = 100,
+    threshold: float | None = None,
+    absolute: bool = False,
+    ax: Axes | None = None,
 ) -> Figure:
     """A histogram on a log scale, since the scores of interest are in the thin tail.
 
     values: a frame of hits, or an array such as `score` gives. A Dask array is counted block by
         block where it is, so it may be of any size.
     threshold: marked by a line, with the number of scores that reach it.
+    absolute: count the scores by their size.
     """
     require_count("bins", bins or 0)
+    if threshold is not None:
+        checked_number("threshold", threshold, -sys.float_info.max, sys.float_info.max)
     if hasattr(values, "columns"):
         require_columns(["score"], list(map(str, values.columns)), "the frame")
         values = values["score"]
     values = as_matrix(values, "plot.scores")
     if values.dtype.kind not in "biuf" or not values.size:
         raise InputError(f"there are no scores to plot in {values.size} values of {values.dtype}")
+    values = abs(values) if absolute else values
     ranges = np.array(_over_blocks(_range, values))
     if not np.isfinite(ranges).all():
         raise InputError("the scores to plot must be finite")

@@ -1,6 +1,7 @@
 """Molecules among the hits."""
 
 import pandas as pd
+from dask.base import is_dask_collection
 from matplotlib.figure import Figure
 
 from sigsim.errors import InputError, SigsimError, require_count, require_package
@@ -30,6 +31,11 @@ def molecules(
 
     require_count("most", most or 0)
     require_count("per_row", per_row or 0)
+    hits = (
+        hits.head(most, npartitions=-1)
+        if is_dask_collection(hits) and hasattr(hits, "columns")
+        else hits
+    )
     hits = hits.head(most).to_pandas() if is_cudf(hits) else hits
     if not isinstance(hits, pd.DataFrame) or hits.empty:
         raise InputError("plot.molecules takes a frame with at least one hit")

@@ -11,7 +11,7 @@ import dask
 from dask.delayed import Delayed
 from dask.system import CPU_COUNT
 
-from sigsim.runtime.progress import task_progress
+from sigsim.runtime.progress import busy, task_progress
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -45,7 +45,8 @@ def compute(
     to_host: nothing that they make stays on the GPU.
     """
     if active_client():
-        return dask.compute(*tasks)
+        with busy("compute"):
+            return dask.compute(*tasks)
     with task_progress():
         return _compute_here(tasks, gpu, host_bound, to_host)
 

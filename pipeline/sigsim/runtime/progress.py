@@ -2,8 +2,8 @@
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from threading import Lock, get_ident
+from contextlib import AbstractContextManager, contextmanager
+from threading import Event, Lock, Thread, get_ident
 from typing import Any
 
 import dask
@@ -11,6 +11,7 @@ from dask.callbacks import Callback
 from dask.utils import key_split
 
 DELAY_SECONDS = 2  # before a bar appears
+TICK_SECONDS = 0.5
 
 _showing = Lock()
 
@@ -20,6 +21,11 @@ def progress(name: str, total: int | None, unit: str) -> Iterator[Callable[[int]
     """A function to call with each amount of work that is done."""
     with _bar(name, total, unit) as bar:
         yield bar.update if bar is not None else lambda done: None
+
+
+def busy(name: str) -> AbstractContextManager[object]:
+    """For work that does not say how far it is. Only the time is shown."""
+    return _bar(name, None, "")
 
 
 @contextmanager
@@ -60,10 +66,29 @@ def _bar(name: str, total: int | None, unit: str) -> Iterator[Any]:
     try:
         from tqdm import tqdm  # text, which a notebook shows without widgets
 
-        with tqdm(desc=name, total=total, unit=f" {unit}", delay=DELAY_SECONDS, leave=False) as bar:
+        layout = None if unit else "{desc}: {elapsed}"
+        style = {"unit": f" {unit}", "bar_format": layout, "leave": False, "miniters": 0}
+        with tqdm(desc=name, total=total, delay=DELAY_SECONDS, **style) as bar, _ticking(bar):
             yield bar
     finally:
         _showing.release()
+
+
+@contextmanager
+def _ticking(bar: Any) -> Iterator[None]:
+    """So that it appears, and its clock runs, in the middle of a long step."""
+
+    def tick() -> None:
+        while not done.wait(TICK_SECONDS):
+            bar.update(0)
+
+    done = Event()
+    (ticker := Thread(target=tick, daemon=True)).start()
+    try:
+        yield
+    finally:
+        done.set()
+        ticker.join()
 
 
 def _wanted() -> bool:

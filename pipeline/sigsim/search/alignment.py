@@ -22,7 +22,6 @@ from sigsim.search.options import ScoringOptions
 from sigsim.search.queries import GivenQueries, Queries, TableQueries
 from sigsim.search.scales import Scales
 from sigsim.table.metadata import column_names, is_cudf, stack
-from sigsim.table.partition import Partition
 from sigsim.table.space import SpaceUnion
 from sigsim.table.table import Library, Table
 from sigsim_kernels.arrays import first_true
@@ -55,8 +54,6 @@ def prepare_queries(
         )
         raise InputError(f"the metric xcorr needs the same samples on both sides, but {unequal}")
     space, wanted = union.space, table.checked_columns(wanted)
-    if not isinstance(given, Table) and space.names:
-        _refuse_metadata(space.names[library.space.width :], library)
     scoring = options.weighted(library.space, space)
     queries: Queries
     align = None if places is None else partial(rearranged, places=places, width=space.width)
@@ -64,7 +61,7 @@ def prepare_queries(
         table = table.normalize() if library.normalized else table
         queries = TableQueries(scoring, table, wanted, align)
     else:
-        block, ids = _made_here(library, table, given, scoring)
+        block, ids = _made_here(library, table, scoring)
         queries = GivenQueries(scoring, align(block) if align else block, ids)
     queries.scales = Scales.between(library.space, table.space, library.normalized)
     return queries
@@ -85,13 +82,9 @@ def molecule_queries(
     return assemble([frame_contents(frame, options, name)], options, Device())
 
 
-def _made_here(
-    library: Table, table: Table, given: Any, scoring: Scoring
-) -> tuple[Block, pa.Table]:
+def _made_here(library: Table, table: Table, scoring: Scoring) -> tuple[Block, pa.Table]:
     assert isinstance(table.source, Recipes)
     parts = table.source.made_here()
-    if table.space.hashed and not (table.molecules or is_keyed(given) or is_sparse(given)):
-        _refuse_count_vectors(parts, library)
     parts = [part.normalized() for part in parts] if library.normalized else parts
     block = concatenate([part.block_for(scoring) for part in parts])
     return block, stack([part.metadata for part in parts])
@@ -139,7 +132,13 @@ def table_like(library: Library, given: Any, name: str = NAME) -> Table:
         options = Options(kind="hashed", width=library.space.width)
     elif library.declared_packed:
         options = _array_options(library, as_matrix(given, name)[0])
-    return assemble([array_contents(given, options, name)], options, Device())
+    table = assemble([array_contents(given, options, name)], options, Device())
+    _refuse_metadata(table, library)
+    if table.space.hashed and not (
+        is_keyed(given) or is_sparse(given) or is_dask_collection(given)
+    ):
+        _refuse_count_vectors(table, library)
+    return table
 
 
 def _smiles(given: Any, library: Library) -> Sequence[str]:
@@ -156,9 +155,10 @@ def _could_be_ids(given: Any) -> bool:
     return not is_dask_collection(given) and not hasattr(given, "columns")
 
 
-def _refuse_count_vectors(parts: Sequence[Partition], library: Table) -> None:
+def _refuse_count_vectors(table: Table, library: Library) -> None:
     """Read as feature ids, a vector of counts would give wrong hits. Its zeros give it away."""
-    for part in parts:
+    assert isinstance(table.source, Recipes)
+    for part in table.source.made_here():
         matrix = part.block.to_csr()
         if (entry := first_true((matrix.columns == 0) & (matrix.values > 1))) is not None:
             raise InputError(
@@ -178,8 +178,12 @@ def _width_hint(library: Table, queries: Table) -> str:
     return f"; {IDS_HINT}" if could_be_ids else ""
 
 
-def _refuse_metadata(extra: Sequence[str], library: Table) -> None:
+def _refuse_metadata(table: Table, library: Library) -> None:
     """Every column of a bare frame is a feature, which is not meant for these."""
-    if mistaken := [name for name in extra if name in library.schema.names]:
-        remedy = "drop them, or pass sigsim.from_frame(queries, signature=...)"
-        raise InputError(f"{NAME} include the library's metadata {listed(mistaken)}; {remedy}")
+    metadata = set(library.schema.names).difference(library.space.names or library.schema.names)
+    if mistaken := [name for name in table.space.names or () if name in metadata]:
+        remedy = "drop them, or use sigsim.from_frame with signature="
+        raise InputError(
+            f"the columns of {table.name} include the library's metadata {listed(mistaken)}; "
+            f"{remedy}"
+        )

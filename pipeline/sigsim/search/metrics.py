@@ -1,6 +1,6 @@
 """Metrics by name: sigsim's, and the user's own."""
 
-from sigsim.errors import InputError, require_choice, shortened
+from sigsim.errors import InputError, require_choice, require_flag, shortened
 from sigsim_kernels.expressions import parse
 from sigsim_kernels.metrics import METRICS, Formula, Metric
 
@@ -24,8 +24,7 @@ def register_metric(name: str, formula: str, *, presence: bool = False) -> None:
         raise InputError(f"{name} is one of sigsim's metrics; choose another name")
     if not isinstance(formula, str):
         raise InputError(f"a formula is text such as 'I / min(Q, T)', not {type(formula).__name__}")
-    if not isinstance(presence, bool):
-        raise InputError(f"presence must be True or False, not {presence!r}")
+    require_flag("presence", presence)
     try:
         expression = parse(formula)
     except ValueError as error:

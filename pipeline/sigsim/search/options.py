@@ -10,7 +10,7 @@ import dask
 import numpy as np
 import pandas as pd
 
-from sigsim.errors import InputError, checked_number, listed, require_count
+from sigsim.errors import InputError, checked_number, listed, require_count, require_flag
 from sigsim.runtime.memory import host_bytes
 from sigsim.search.metrics import metric_named
 from sigsim.table.metadata import is_cudf, is_unlabelled, require_distinct
@@ -59,22 +59,6 @@ class ScoringOptions(NamedTuple):
             plain, target_weights=target, query_weights=target if query is None else query
         )
 
-    def by_name(self, space: FeatureSpace) -> "ScoringOptions":
-        """With weights that suit any table of these features, in whatever order."""
-        scoring, options = self.weighted(space, space), self
-        for option, weights in (
-            ("weights", scoring.target_weights),
-            ("query_weights", scoring.query_weights),
-        ):
-            given = getattr(self, option)
-            labelled = isinstance(given, Mapping) or (
-                isinstance(given, pd.Series) and not is_unlabelled(given.index)
-            )
-            if space.names and given is not None and weights is not None and not labelled:
-                named: Any = {option: dict(zip(space.names, weights.tolist(), strict=True))}
-                options = options._replace(**named)
-        return options
-
     def selection(self, k: int | None, threshold: float | None) -> Selection:
         require_count("k", k)
         if threshold is None:
@@ -105,8 +89,7 @@ class ScoringOptions(NamedTuple):
         return int(self.max_lag or 0)
 
     def _absolute(self, metric: Metric) -> bool:
-        if not isinstance(self.absolute, bool | np.bool_):
-            raise InputError(f"absolute must be True or False, not {self.absolute!r}")
+        require_flag("absolute", self.absolute)
         if self.absolute and metric.min_based:
             raise InputError(f"absolute belongs to cosine, pearson and xcorr, not {self.metric}")
         return bool(self.absolute)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
@@ -17,7 +18,7 @@ from dask.delayed import Delayed
 from sigsim.errors import ResultTooLargeError
 from sigsim.inputs.options import row_ranges
 from sigsim.runtime.engine import worker_count
-from sigsim.runtime.progress import progress
+from sigsim.runtime.progress import busy, progress
 from sigsim.search.alignment import accepted_rows, prepare_queries
 from sigsim.search.hits import STREAMED_REMEDY, Columns, Found, Request
 from sigsim.search.options import ScoringOptions
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 
 BATCH_HITS = 1 << 22
 BATCHES_A_WORKER = 2  # at once, so that one is scored while another is merged
+FEW_QUERIES = 64
 PILOT_QUERIES = 256
 PILOT_MARGIN = 8  # a batch may have this many times the hits that its sample foretold
 
@@ -182,7 +184,8 @@ class Search:
 
     def _found(self, rows: range) -> tuple[Batch, Found]:
         request = self.request
-        with request.refusing_too_many():
+        long = self.library.source.resident and len(rows) > FEW_QUERIES  # no task will show a bar
+        with request.refusing_too_many(), busy("search") if long else nullcontext():
             batch = self.queries.batch(rows)
             find, needs = request.finder(batch), Needs(request.columns)
             return batch, self.library.source.reduce("search", find, request.merge, needs)

@@ -61,6 +61,8 @@ def as_matrix(values: Any, taker: str) -> Any:
     if isinstance(values, dd.DataFrame | dd.Series):
         values = values.to_dask_array()
     if isinstance(values, da.Array):
+        if hasattr(values._meta, "tocsr"):
+            raise InputError(f"{taker} takes a plain array, not a sparse one")
         if np.isnan(values.shape).any():  # as cuML's predictions are
             values = values.copy().compute_chunk_sizes()
     elif not on_gpu(values) or is_cudf(values):

@@ -83,10 +83,13 @@ def as_series(values: Any, rows: int, name: str) -> pd.Series:
     """A value for each of a table's rows, from a list, an array or a series of any library."""
     values = values.compute() if is_dask_collection(values) else values
     values = values.to_pandas() if is_cudf(values) else to_host(values)
-    shape = values.shape if hasattr(values, "shape") else np.array(values, object).shape
+    if not hasattr(values, "shape"):
+        values = np.array(values, object)  # pandas would make floats of integers beside a None
+    shape = values.shape
     if shape not in ((rows,), (rows, 1)):
         raise InputError(f"{name} have the shape {shape}, but the table has {rows:,} rows")
-    return pd.DataFrame(values).iloc[:, 0] if len(shape) == 2 else pd.Series(values)
+    series = pd.DataFrame(values).iloc[:, 0] if len(shape) == 2 else pd.Series(values)
+    return pd.Series(pd.array(series.to_numpy())) if series.dtype == object else series
 
 
 def arrow_table(columns: Mapping[str, Any], names: Iterable[str]) -> pa.Table:

@@ -13,7 +13,9 @@ from sigsim.table.group import Group
 from sigsim.table.partition import NEGATIVE, Partition
 from sigsim.table.skips import SkipLog, report
 from sigsim.table.sources import Needs, Source, Step, task
+from sigsim.table.space import FeatureSpace
 from sigsim_kernels.encode import negative_rows, refuse_negative, without_negatives
+from sigsim_kernels.features import rearranged
 
 if TYPE_CHECKING:
     from sigsim.table.where import Predicate
@@ -78,6 +80,16 @@ class WithoutNegatives(Step):
         return [task("skip", skip, part) for part in parts]
 
 
+class Rearranged(Step):
+    def __init__(self, parent: Source, places: np.ndarray, space: FeatureSpace) -> None:
+        super().__init__(parent, parent.known_lengths)
+        self._move = partial(_rearrange, places, space)
+
+    def partitions(self, needs: Needs) -> list[Delayed]:
+        parts = self._parent.partitions(needs._replace(tuned=False))
+        return [task("align", self._move, part) for part in parts] if needs.signatures else parts
+
+
 class RefusingNegatives(Step):
     def __init__(self, parent: Source, objection: str) -> None:
         super().__init__(parent, parent.known_lengths)
@@ -86,6 +98,11 @@ class RefusingNegatives(Step):
     def partitions(self, needs: Needs) -> list[Delayed]:
         parts, check = self._parent.partitions(needs), partial(_refuse_negatives, self._objection)
         return [task("check", check, part) for part in parts] if needs.signatures else parts
+
+
+def _rearrange(places: np.ndarray, space: FeatureSpace, part: Partition) -> Partition:
+    block = rearranged(part.block, places, space.width)
+    return replace(part, loaded_block=block, features=space.names)
 
 
 def _refuse_negatives(objection: str, part: Partition) -> Partition:

@@ -18,8 +18,15 @@ from sigsim.table.metadata import column_names, stack
 from sigsim.table.partition import Origin, Partition
 from sigsim.table.skips import SkipLog
 from sigsim.table.sources import InProcess, Needs, Source, task
-from sigsim.table.space import SCALED, FeatureSpace, Form
-from sigsim.table.steps import Filtered, Normalized, RefusingNegatives, Taken, WithoutNegatives
+from sigsim.table.space import SCALED, FeatureSpace, Form, SpaceUnion
+from sigsim.table.steps import (
+    Filtered,
+    Normalized,
+    Rearranged,
+    RefusingNegatives,
+    Taken,
+    WithoutNegatives,
+)
 from sigsim_kernels.arrays import running_starts
 from sigsim_kernels.blocks import subset
 from sigsim_kernels.encode import concatenate
@@ -168,6 +175,14 @@ class Table:
             return self
         source = WithoutNegatives.where_needed(self.source, self.skips)
         return self.after_step(Table.without_negatives, source=source)
+
+    def in_space_of(self, library: Library) -> Table:
+        """With the library's features first, in its order."""
+        union = SpaceUnion(library.space, library.name)
+        places = union.add(self.space, self.name)
+        space = self.space._replace(width=union.space.width, names=union.space.names)
+        source = self.source if places is None else Rearranged(self.source, places, space)
+        return replace(self, source=source, space=space, reopen=None)
 
     def refusing_negatives(self, objection: str) -> Table:
         return replace(self, source=RefusingNegatives(self.source, objection), reopen=None)

@@ -77,3 +77,10 @@ def test_mistakes(line, message, command, library):
     status, out, err = command(line)
     assert (status, out) == (2, "")
     assert message in err
+
+
+def test_a_negative_row_is_skipped_when_asked(command):
+    Path("n.csv").write_text("id,a,b\nx,1,2\ny,-1,2\nz,1,2\n")
+    result = command("cluster n.csv --threshold 0.5 --on-error skip")
+    assert rows_of(result)["id"].tolist() == ["x", "z"]
+    assert "skipped 1 row" in result[2]

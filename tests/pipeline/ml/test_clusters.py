@@ -1,3 +1,4 @@
+import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -48,6 +49,13 @@ def test_components_find_duplicates_and_chains(device):
         labels, firsts = ml.cluster(library, "components", threshold=threshold, return_centers=True)
         assert on_host(library.join(labels, names="group"))["group"].tolist() == expected
         assert firsts.tolist() == [expected.index(n) for n in range(max(expected) + 1)]
+
+
+@pytest.mark.parametrize(("copies", "threshold"), [(10_000, 1), (150, 0.99)])
+def test_components_of_many_copies_hold_no_graph(copies, threshold, device):
+    library = sigsim.from_array(np.tile(FAMILIES[:3], (copies, 1)), device=device)
+    with dask.config.set({"sigsim.max-hits": 5000}):
+        assert ml.cluster(library, "components", threshold=threshold).tolist() == [0, 1, 2] * copies
 
 
 @pytest.mark.parametrize("method", ["butina", "components", "dbscan"])

@@ -75,3 +75,9 @@ def test_pcoa_restores_distances_that_fit_and_leaves_other_axes_zero(device):
 def test_bad_options(options, message):
     with pytest.raises(sigsim.InputError, match=message):
         ml.embed(sigsim.from_array(np.eye(9), device="cpu"), **options)
+
+
+def test_pcoa_of_rows_that_share_nothing(device):
+    for count in range(3, 40):
+        points = on_host(ml.embed(sigsim.from_array(np.eye(count), device=device), "pcoa"))
+        np.testing.assert_allclose(points.T @ points, np.eye(2) / 2, atol=1e-12)

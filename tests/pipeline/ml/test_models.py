@@ -1,5 +1,6 @@
 """Naive Bayes, the models on landmarks, and those on neighbours."""
 
+import copy
 import pickle
 
 import dask.array as da
@@ -131,6 +132,7 @@ def test_the_transformer_works_in_a_pipeline(device):
     np.testing.assert_array_equal(cross_val_score(pipeline, ROWS, KIND), expected)
     pipeline.fit(sigsim.from_array(ROWS[:400], device=device), KIND[:400])
     assert pipeline.score(sigsim.from_array(ROWS[400:], device=device), KIND[400:]) > 0.7
+    assert len(pipeline[:-1].get_feature_names_out()) == 400
     graph = ml.KNeighborsTransformer(3, mode="connectivity").fit(ROWS[:50]).transform(ROWS[:9])
     assert (graph.shape, graph.sum(), graph.diagonal().sum()) == ((9, 50), 27, 9)
 
@@ -142,10 +144,10 @@ def test_a_model_clones_pickles_and_aligns_features_by_name(model, ml_device):
     if "metric_params" in model.get_params():
         model.set_params(metric_params={"weights": np.linspace(2, 1, 20)})
     model.fit(sigsim.from_array(frame, device=ml_device, partition_rows=200), y)
-    copy = pickle.loads(pickle.dumps(model))  # noqa: S301
+    loaded = pickle.loads(pickle.dumps(model))  # noqa: S301
     score = model.score(frame, y)
     assert score > 0.5
-    assert copy.score(frame.iloc[:, ::-1], y) == pytest.approx(score)
+    assert loaded.score(frame.iloc[:, ::-1], y) == pytest.approx(score)
     assert on_host(
         model.predict(sigsim.from_array(frame, device=ml_device).where("id < 0"))
     ).shape == (0,)
@@ -171,3 +173,50 @@ def test_a_model_clones_pickles_and_aligns_features_by_name(model, ml_device):
 def test_bad_input(model, y, message):
     with pytest.raises(sigsim.InputError, match=message):
         model.fit(sigsim.from_array(ROWS, device="cpu"), y)
+
+
+@pytest.mark.parametrize(
+    ("y", "classes"),
+    [
+        (pd.Categorical(["z", "a"] * 250, ["z", "a"]), ["a", "z"]),
+        ([2**60 + 1, None, 2**60, 2**60] * 125, [2**60, 2**60 + 1]),
+    ],
+)
+def test_classes_are_exact_and_in_the_order_of_their_values(y, classes):
+    model = ml.KNeighborsClassifier(1).fit(ROWS, y)
+    assert model.classes_.tolist() == classes
+    assert model.predict_proba(ROWS[0]).tolist() == [[0, 1]]
+
+
+@pytest.mark.parametrize("model", REGRESSORS, ids=lambda model: type(model).__name__)
+def test_predict_refuses_what_a_search_would(model):
+    frame = pd.DataFrame(ROWS).add_prefix("f").assign(mw=300)
+    fitted = clone(model).fit(sigsim.from_frame(frame, signature="f0:f19", device="cpu"), VALUE)
+    with pytest.raises(sigsim.InputError, match="include the library's metadata 'mw'"):
+        fitted.predict(frame)
+    fitted = clone(model).fit(
+        sigsim.from_array([{n, 99} for n in range(9)], device="cpu"), range(9)
+    )
+    with pytest.raises(sigsim.InputError, match="it repeats 0"):
+        fitted.predict(np.array([[0, 0, 3]]))
+
+
+@pytest.mark.parametrize("landmarks", [20, ROWS[:9]])
+@pytest.mark.parametrize("options", [{"max_lag": 2}, {"max_lag": 0, "weights": np.arange(20)}])
+def test_landmark_models_predict_in_the_training_order_of_features(landmarks, options, ml_device):
+    frame = pd.DataFrame(ROWS).add_prefix("f")
+    model = ml.LandmarkRegressor(landmarks, metric="xcorr", metric_params=options)
+    expected = model.fit(sigsim.from_array(frame, device=ml_device), VALUE).predict(frame)
+    shuffled = sigsim.from_array(frame.sample(frac=1, axis=1, random_state=0), device=ml_device)
+    np.testing.assert_allclose(on_host(model.predict(shuffled)), expected)
+    np.testing.assert_allclose(model.predict(ROWS), expected)
+
+
+def test_a_neighbour_model_outlives_the_client_of_its_fit():
+    with sigsim.connect(workers=1, device="cpu", dashboard_address="127.0.0.1:0"):
+        model = ml.KNeighborsClassifier(1).fit(sigsim.from_array(ROWS, device="cpu"), KIND)
+    assert copy.deepcopy(model).score(ROWS, KIND) == 1
+    with pytest.raises(sigsim.InputError, match="only one side is text"):
+        model.score(ROWS, NAME)
+    with pytest.raises(sigsim.InputError, match="positive sum"):
+        model.score(ROWS, KIND, np.zeros(500))

@@ -50,4 +50,6 @@ def test_importing_starts_nothing():
 
 
 def test_every_exported_name_exists():
-    assert [getattr(sigsim, name).__name__ for name in sigsim.__all__] == sigsim.__all__
+    assert [
+        getattr(sigsim, name).__name__.removeprefix("sigsim.") for name in sigsim.__all__
+    ] == sigsim.__all__
