@@ -68,6 +68,12 @@ def run_of_each(starts: Array, count: int) -> Array:
     return xp.searchsorted(starts, xp.arange(count), side="right") - 1
 
 
+def within_runs(items: np.ndarray, starts: np.ndarray) -> list[np.ndarray]:
+    """For each run, which of some ascending items it holds, numbered from its start."""
+    shares = np.split(items, items.searchsorted(starts[1:-1]))
+    return [share - start for share, start in zip(shares, starts, strict=False)]
+
+
 def run_sums(values: Array, starts: Array) -> Array:
     """The sum of each run of whole numbers, as int64."""
     return module_of(starts).diff(running_starts(values)[starts])

@@ -87,10 +87,15 @@ def require_columns(wanted: Iterable[str], present: Sequence[str], source: str) 
 
 
 def require_count(option: str, value: object, least: int = 1) -> None:
-    if value is None:
-        return
+    """Unless it is None."""
+    if value is not None:
+        checked_count(option, value, least)
+
+
+def checked_count(option: str, value: object, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{option} must be a whole number of {least} or more, not {value!r}")
+    return int(value)
 
 
 def require_flag(option: str, value: object) -> None:

@@ -12,7 +12,7 @@ from uuid import uuid4
 import dask.array as da
 import numpy as np
 
-from sigsim.errors import InputError, require_count
+from sigsim.errors import InputError, checked_count
 from sigsim.runtime.devices import resolve_device, this_machine
 from sigsim.runtime.engine import compute
 from sigsim.table.sources import task
@@ -52,7 +52,7 @@ def map_kernel(
         raise InputError(f"map_kernel takes a cupy.RawKernel, not {type(kernel).__name__}")
     if not isinstance(args, list | tuple):
         raise InputError(f"args must be a tuple of numbers, not {type(args).__name__}")
-    require_count("threads", threads or 0)
+    checked_count("threads", threads)
     if threads > MOST_THREADS:
         raise InputError(f"threads must be at most {MOST_THREADS}, not {threads}")
     operands = [_operand(array, number) for number, array in enumerate(arrays)]

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from sigsim.errors import InputError, require_count
+from sigsim.errors import InputError, checked_count
 from sigsim.ml.landmarks import similarities
 from sigsim.ml.stages import (
     block_results,
@@ -42,7 +42,7 @@ def pick_diverse(
     A tie goes to the earlier row. `scoring` takes the other scoring options of `search`.
     """
     table, options = table_of(library, "pick_diverse"), scoring_options(metric, scoring)
-    require_count("n", 0 if n is None else n)
+    checked_count("n", n)
     require_rows(table, n, f"picking {n:,}")
     picks = _first_picks(first, table.rows, n, checked_seed(seed))
     held, nearest, new = table.for_many_passes(()), np.full(table.rows, -np.inf), picks

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from sigsim.errors import InputError, ResultTooLargeError, require_count
+from sigsim.errors import InputError, ResultTooLargeError, checked_count
 from sigsim.ml.stages import on_its_device, scoring_options
 from sigsim.search.options import BYTES_A_HIT, ScoringOptions, most_hits
 from sigsim.search.plan import ITSELF, plan_search
 from sigsim.signatures import Signatures, table_of
 from sigsim.table.table import Table
-from sigsim_kernels.arrays import Array, on_gpu, running_starts
+from sigsim_kernels.arrays import Array, running_starts
 from sigsim_kernels.hits import Hits, Selection
 
 BYTES_AN_EDGE = 48  # at the peak of what is done with a graph
@@ -42,7 +42,7 @@ def threshold_graph(
     table = table_of(library, "threshold_graph")
     graph = edges_above(table, threshold, scoring_options(metric, scoring), scores=True)
     graph.sort_indices()
-    if not on_gpu(on_its_device(table, np.empty(0))):
+    if not table.device.gpu_here:
         return graph
     if graph.nnz >= 2**31:
         raise ResultTooLargeError("the graph has too many edges for CuPy; raise the threshold")
@@ -54,7 +54,7 @@ def threshold_graph(
 def nearest_to_itself(
     table: Table, k: int, options: ScoringOptions
 ) -> tuple[np.ndarray, np.ndarray]:
-    require_count("k", 0 if k is None else k)
+    checked_count("k", k)
     k, own = min(k, table.rows), np.arange(table.rows)[:, None]
     if k <= 1:
         return own[:, :k], np.zeros((table.rows, k))

@@ -1,4 +1,4 @@
-"""The classes that a model is to predict: a column of the table, or a label for each row."""
+"""A label for each row, as a number: the classes that a model learns, and clusters."""
 
 from typing import Any
 
@@ -26,3 +26,10 @@ def encoded_labels(table: Table, y: Any) -> tuple[np.ndarray, np.ndarray]:
         raise InputError("the labels are fractions, not classes; use a regressor")
     order = np.argsort(classes)  # by value, as scikit-learn's scorers assume; never by category
     return classes[order], np.append(np.argsort(order), -1)[codes]
+
+
+def by_first_row(labels: np.ndarray) -> np.ndarray:
+    """Clusters numbered in the order of their first rows."""
+    numbered, grouped = np.full(len(labels), -1), labels >= 0
+    numbered[grouped] = pd.factorize(labels[grouped])[0]
+    return numbered

@@ -8,7 +8,7 @@ from typing import Any, Self
 import dask.array as da
 import numpy as np
 
-from sigsim.errors import InputError, checked_number, require_count
+from sigsim.errors import InputError, checked_count, checked_number
 from sigsim.ml.backends import fitted, require_backend
 from sigsim.ml.estimators import (
     Classifier,
@@ -115,7 +115,7 @@ class LandmarkClassifier(Classifier, _OnLandmarks):
     def fit(self, X: Any, y: Any) -> Self:
         """y: a column's name, or a label for each row. Rows whose label is null are left out."""
         strength, table = checked_number("C", self.C, 1e-30, 1e30), training_table(X)
-        require_count("max_iter", self.max_iter or 0)
+        checked_count("max_iter", self.max_iter)
         require_backend(table, type(self).__name__)
         table, codes, classes = self._labelled(table, y)
         if len(classes) < 2:

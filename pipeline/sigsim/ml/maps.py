@@ -8,7 +8,7 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse
 
-from sigsim.errors import InputError, checked_number, require_count, require_package
+from sigsim.errors import InputError, checked_count, checked_number, require_count, require_package
 from sigsim.ml.backends import ERRORS_ONLY, estimator_class, require_backend
 from sigsim.ml.graphs import nearest_to_itself
 from sigsim.ml.landmarks import chosen_landmarks, similarities
@@ -61,7 +61,7 @@ def embed(
 def embedding(
     table: Table, method: str, options: ScoringOptions, axes: int, seed: int, **own: Any
 ) -> Array:
-    require_count("n_components", 0 if axes is None else axes)
+    checked_count("n_components", axes)
     if method == "pcoa":
         require_rows(table, axes + 1, f"PCoA in {axes} dimensions")
         return _pcoa(table, options, int(axes))
@@ -145,9 +145,8 @@ def _graph_and_start(
     landmarks = chosen_landmarks(table, max(START_LANDMARKS, axes), options, seed)
     features = gathered(table, similarities(table, landmarks, options).astype(np.float32))
     features -= features.mean(axis=0)
-    start = features @ _leading_axes((features.T @ features).astype(np.float64), axes)[1].astype(
-        np.float32
-    )
+    _, vectors = _leading_axes((features.T @ features).astype(np.float64), axes)
+    start = features @ vectors.astype(np.float32)
     xp = module_of(start)
     # Jitter parts duplicates, and gives an axis without variance some extent.
     jitter = np.random.default_rng(seed).standard_normal(start.shape, np.float32)

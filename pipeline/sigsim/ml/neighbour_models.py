@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from sigsim.errors import require_choice, require_count
+from sigsim.errors import checked_count, require_choice
 from sigsim.ml.estimators import Classifier, Estimator, Regressor, rows_with, training_table
 from sigsim.ml.graphs import nearest
 from sigsim.ml.stages import as_blocks, require_rows, scoring_options
@@ -26,7 +26,7 @@ class _Neighbours(Estimator):
     metric_params: Mapping[str, Any] | None
 
     def _hold(self, table: Table, more: int = 0) -> None:
-        require_count("n_neighbors", self.n_neighbors or 0)
+        checked_count("n_neighbors", self.n_neighbors)
         require_rows(table, self.n_neighbors + more, f"n_neighbors={self.n_neighbors}")
         options = scoring_options(self.metric, self.metric_params)
         # Held on a cluster, the rows would tie the model to it.

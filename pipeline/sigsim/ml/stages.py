@@ -7,8 +7,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from sigsim.errors import InputError, require_choice, require_count, suggestion
-from sigsim.runtime.devices import this_machine
+from sigsim.errors import InputError, checked_count, require_choice, suggestion
 from sigsim.runtime.engine import compute
 from sigsim.search.options import ScoringOptions
 from sigsim.table.arrays import empty_like_blocks, stack_chunks
@@ -44,8 +43,7 @@ def method_options(
 
 
 def checked_seed(seed: Any) -> int:
-    require_count("seed", seed, least=0)
-    if seed is None or seed > LARGEST_SEED:
+    if checked_count("seed", seed, least=0) > LARGEST_SEED:
         raise InputError(f"seed must be a whole number from 0 to {LARGEST_SEED}, not {seed!r}")
     return int(seed)
 
@@ -63,12 +61,7 @@ def sampled_rows(rows: int, count: int, seed: int) -> np.ndarray:
 
 
 def on_its_device(table: Table, array: Array) -> Array:
-    return to_device(array, gpu=_gpu_here(table))
-
-
-def _gpu_here(table: Table) -> bool:
-    """A client with no GPU of its own gets NumPy's arrays."""
-    return table.device.gpu and not this_machine().problem
+    return to_device(array, gpu=table.device.gpu_here)
 
 
 def block_results(
@@ -81,7 +74,7 @@ def block_results(
 
 def gathered(table: Table, array: da.Array) -> Array:
     """One array on the table's device. `compute` alone would run many tasks on one GPU at once."""
-    move = partial(to_device, gpu=_gpu_here(table))
+    move = partial(to_device, gpu=table.device.gpu_here)
     blocks = block_results("gather", table, array, [move] * array.numblocks[0])
     return blocks[0] if len(blocks) == 1 else module_of(blocks[0]).concatenate(blocks)
 

@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from sigsim.errors import InputError, checked_number, require_columns, require_count
+from sigsim.errors import InputError, checked_count, checked_number, require_columns
 from sigsim.plot.canvas import axes_for
 from sigsim.runtime.engine import compute
 from sigsim.table.join import as_matrix
@@ -32,7 +32,7 @@ def scores(
     threshold: marked by a line, with the number of scores that reach it.
     absolute: count the scores by their size.
     """
-    require_count("bins", bins or 0)
+    checked_count("bins", bins)
     if threshold is not None:
         checked_number("threshold", threshold, -sys.float_info.max, sys.float_info.max)
     if hasattr(values, "columns"):

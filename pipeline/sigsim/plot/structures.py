@@ -4,7 +4,7 @@ import pandas as pd
 from dask.base import is_dask_collection
 from matplotlib.figure import Figure
 
-from sigsim.errors import InputError, SigsimError, require_count, require_package
+from sigsim.errors import InputError, SigsimError, checked_count, require_package
 from sigsim.plot.canvas import label, new_figure
 from sigsim.table.metadata import find_column, is_cudf
 
@@ -29,8 +29,8 @@ def molecules(
             f"RDKit cannot draw here ({error}); install that system library"
         ) from None
 
-    require_count("most", most or 0)
-    require_count("per_row", per_row or 0)
+    checked_count("most", most)
+    checked_count("per_row", per_row)
     hits = (
         hits.head(most, npartitions=-1)
         if is_dask_collection(hits) and hasattr(hits, "columns")

@@ -21,6 +21,11 @@ class Device(NamedTuple):
     def name(self) -> str:
         return "gpu" if self.gpu else "cpu"
 
+    @property
+    def gpu_here(self) -> bool:
+        """A client with no GPU of its own has to hold, and describe, GPU arrays with NumPy."""
+        return self.gpu and not this_machine().problem
+
 
 class Machine(NamedTuple):
     """What one process has."""

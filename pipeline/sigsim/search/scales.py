@@ -9,7 +9,7 @@ import pyarrow as pa
 from sigsim.table.group import Group
 from sigsim.table.partition import Partition
 from sigsim.table.space import SCALED, FeatureSpace
-from sigsim_kernels.arrays import Array, module_of, running_starts
+from sigsim_kernels.arrays import Array, module_of, running_starts, within_runs
 from sigsim_kernels.block_set import BlockSet
 from sigsim_kernels.blocks import Block, subset
 from sigsim_kernels.features import downsampled
@@ -68,14 +68,14 @@ class Scales(NamedTuple):
         ours, starts = np.concatenate(by_part), running_starts(np.array(list(map(len, by_part))))
         for own in np.unique(ours).tolist():
             rows = np.flatnonzero(ours == own)
-            shares = np.split(rows, rows.searchsorted(starts[1:-1]))
+            shares = within_runs(rows, starts)
             for scaled in np.unique(np.maximum(theirs, own)).tolist():
                 targets = whole
                 if scaled != own or len(rows) < len(ours):
                     targets = BlockSet(
                         [
-                            self._thinned(subset(part.block, share - start), scaled)
-                            for part, share, start in zip(group.parts, shares, starts, strict=False)
+                            self._thinned(subset(part.block, share), scaled)
+                            for part, share in zip(group.parts, shares, strict=True)
                             if len(share)
                         ]
                     )

@@ -10,7 +10,6 @@ import pyarrow as pa
 from dask.delayed import Delayed
 
 from sigsim.errors import InputError
-from sigsim.runtime.devices import this_machine
 from sigsim.runtime.spilling import measure_sparse_blocks, measure_sparse_blocks_on_workers
 from sigsim.table.partition import Partition
 from sigsim.table.sources import Needs, task
@@ -41,9 +40,8 @@ def stack_chunks(
 
 
 def empty_like_blocks(table: Table, dimensions: int, dtype: np.typing.DTypeLike) -> Array:
-    """Dask's `meta`. A client with no GPU of its own has to describe GPU blocks with NumPy."""
-    gpu = table.device.gpu and not this_machine().problem
-    return array_module(gpu).empty((0,) * dimensions, dtype)
+    """Dask's `meta`."""
+    return array_module(table.device.gpu_here).empty((0,) * dimensions, dtype)
 
 
 def signature_array(table: Table, *, sparse: bool, dtype: np.typing.DTypeLike | None) -> da.Array:

@@ -14,6 +14,7 @@ from sigsim.table.partition import NEGATIVE, Partition
 from sigsim.table.skips import SkipLog, report
 from sigsim.table.sources import Needs, Source, Step, task
 from sigsim.table.space import FeatureSpace
+from sigsim_kernels.arrays import within_runs
 from sigsim_kernels.encode import negative_rows, refuse_negative, without_negatives
 from sigsim_kernels.features import rearranged
 
@@ -36,9 +37,8 @@ class Taken(Step):
     """Some rows, by their ascending numbers."""
 
     def __init__(self, parent: Source, starts: np.ndarray, rows: np.ndarray) -> None:
-        shares = np.split(rows, rows.searchsorted(starts[1:-1]))
-        super().__init__(parent, [len(share) for share in shares])
-        self._shares = [share - start for share, start in zip(shares, starts, strict=False)]
+        self._shares = within_runs(rows, starts)
+        super().__init__(parent, [len(share) for share in self._shares])
 
     def partitions(self, needs: Needs) -> list[Delayed]:
         pairs = zip(
