@@ -1,7 +1,7 @@
-# Each target sets up what it needs in $(VENV). With a GPU: make test EXTRAS=bio,chem,plot,test,umap,cuda13
+# Each target sets up what it needs in $(VENV). With a GPU: make test EXTRAS=bio,chem,plot,s3,test,umap,cuda13
 PYTHON ?= python3
 VENV ?= .venv
-EXTRAS ?= bio,chem,plot,test,umap
+EXTRAS ?= bio,chem,plot,s3,test,umap
 
 comma := ,
 BIN := $(VENV)/bin

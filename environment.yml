@@ -19,10 +19,12 @@ dependencies:
   - lark
   - matplotlib-base
   - openpyxl
+  - prometheus_client
   - psutil
   - python-xxhash
   - rdkit
   - rich
+  - s3fs
   - scikit-learn
   - tqdm
   - typer

@@ -15,7 +15,7 @@ import numpy as np
 from sigsim.errors import InputError, checked_count
 from sigsim.runtime.devices import resolve_device, this_machine
 from sigsim.runtime.engine import compute
-from sigsim.table.sources import task
+from sigsim.runtime.tasks import task
 from sigsim_kernels.arrays import Array, array_module, on_gpu
 
 if TYPE_CHECKING:

@@ -106,16 +106,24 @@ class Signatures:
         return (self._table.skips or SkipLog()).frame()
 
     def write(
-        self, path: str | os.PathLike[str], *, append: bool = False, overwrite: bool = False
+        self,
+        path: str | os.PathLike[str],
+        *,
+        append: bool = False,
+        overwrite: bool = False,
+        storage_options: Mapping[str, Any] | None = None,
     ) -> None:
         """Store the table as a `.sigs` library, for `read`. A write that fails changes nothing.
 
         append: add the rows as a new batch, unless the library has them already.
         overwrite: replace the library.
+        storage_options: for fsspec, where the path is on S3.
         """
+        from sigsim.library.target import library_at
         from sigsim.library.writer import write_library
 
-        write_library(self._table, path, append=append, overwrite=overwrite)
+        folder = library_at(path, storage_options)
+        write_library(self._table, folder, append=append, overwrite=overwrite)
 
     def normalize(self) -> Signatures:
         """Each row over its total. Queries against the result are normalized too."""

@@ -10,16 +10,17 @@ from typing import Annotated, Any
 import typer
 
 import sigsim
-from sigsim.cli.build import build
+from sigsim.cli.build import build, info
 from sigsim.cli.demo import demo
 from sigsim.cli.doctor import doctor
-from sigsim.cli.info import info
+from sigsim.cli.run import run
 from sigsim.cli.search import neighbors, search
 from sigsim.cli.stages import cluster, embed, pick
-from sigsim.cli.terminal import tell
+from sigsim.jobs.failures import Stopped, failure_of
+from sigsim.terminal import tell
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (search, neighbors, cluster, embed, pick, build, info, demo, doctor):
+for command in (search, neighbors, cluster, embed, pick, build, info, run, demo, doctor):
     app.command()(command)
 
 
@@ -47,15 +48,13 @@ def main() -> None:
     log.setLevel(logging.INFO)
     try:
         app(prog_name="sigsim")
-    except sigsim.SigsimError as error:
-        tell(f"error: {error}")
-        sys.exit(2)
     except BrokenPipeError:  # as under `| head`; keep Python from complaining again at exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
-    except OSError as error:
-        tell(f"failed: {error}")
-        sys.exit(1)
+    except (Exception, Stopped) as error:
+        failure = failure_of(error)
+        failure.tell()
+        sys.exit(failure.exit_status)
 
 
 class _Teller(logging.Handler):

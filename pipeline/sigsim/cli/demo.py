@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import sigsim
 from sigsim.cli import options as shared
-from sigsim.cli.terminal import print_table
+from sigsim.terminal import print_table
 
 if TYPE_CHECKING:
     from sigsim import Signatures

@@ -5,7 +5,7 @@ from importlib import import_module
 from importlib.util import find_spec
 
 import sigsim
-from sigsim.cli.terminal import print_facts
+from sigsim.terminal import print_facts
 
 CORE = ("numpy", "pandas", "pyarrow", "numba", "dask", "distributed")
 RAPIDS = {

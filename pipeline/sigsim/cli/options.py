@@ -21,7 +21,9 @@ Threshold = Annotated[float | None, Option(help="The least score of a hit.")]
 MinSeparation = Annotated[
     int | None, Option(help="In a record, the least number of samples between hits.")
 ]
-Output = Annotated[Path | None, Option("-o", "--output", help="A .csv, .tsv or .parquet file.")]
+Output = Annotated[
+    str | None, Option("-o", "--output", help="A .csv, .tsv or .parquet file, or its URL.")
+]
 Verbatim = Annotated[
     bool, Option("--verbatim", help="Do not mark CSV text that looks like a formula.")
 ]
@@ -60,12 +62,6 @@ QueryColumns = Annotated[
     str | None, Option(help="The queries' metadata to add, as A,B.", rich_help_panel=METADATA)
 ]
 Device = Annotated[str, Option(help="auto, cpu or gpu.", rich_help_panel=RUNNING)]
-Scheduler = Annotated[
-    str | None, Option(help="The address of a running Dask scheduler.", rich_help_panel=RUNNING)
-]
-Workers = Annotated[
-    int | None, Option(help="Start a cluster of this many workers.", rich_help_panel=RUNNING)
-]
 
 
 Group = Mapping[str, tuple[Any, Any]]  # each option's annotation and default
@@ -98,6 +94,10 @@ def _input(kind: Any, help: str, *flags: str, default: Any = None) -> tuple[Any,
 
 def _metadata(help: str) -> tuple[Any, Any]:
     return Annotated[str | None, Option(help=help, rich_help_panel=METADATA)], None
+
+
+def _running(kind: Any, help: str) -> tuple[Any, Any]:
+    return Annotated[kind | None, Option(help=help, rich_help_panel=RUNNING)], None
 
 
 # Named as the fields of `Options` are.
@@ -135,17 +135,46 @@ OF_THE_QUERIES: Group = {
         str | None, "Replaces --smiles; without --queries, a SMILES to look for."
     ),
     "query_transpose": _input(bool | None, "Replaces --transpose for the queries."),
+    "query_where": _metadata('Keep the queries that pass, as in "batch = 7".'),
+}
+# A job takes these too, for all its steps.
+OF_ANY_INPUT: Group = {
+    "max_skipped": _input(int | None, "Fail, and publish nothing, if more rows are skipped."),
+    "rejected": _input(str | None, "List the skipped rows in this .csv, .tsv or .parquet file."),
+    "storage_options": _input(str | None, "For fsspec, as JSON: '{\"anon\": true}'."),
 }
 OPENING: Group = {
     "metadata": _metadata("A table of more metadata: CSV, TSV, xlsx or Parquet."),
-    "metadata_on": _metadata("Its column that matches the ids; by default its own id column."),
+    "metadata_on": _metadata(
+        "Its column that matches the ids; by default its own id. '' pairs rows in order."
+    ),
     "metadata_sheet": _metadata("Its sheet, if it is a workbook with several."),
     "where": _metadata('Keep the rows that pass, as in "mw < 500".'),
     **READING,
-    "storage_options": _input(str | None, "For fsspec, as JSON: '{\"anon\": true}'."),
+    **OF_ANY_INPUT,
     "device": (Device, "auto"),
-    "scheduler": (Scheduler, None),
-    "workers": (Workers, None),
+}
+# Of a whole run, be it of one command or of a job.
+RUNNING_OPTIONS: Group = {
+    "scheduler": _running(str, "The address or scheduler file of a running Dask cluster."),
+    "workers": _running(int, "Start a cluster of this many workers; 0 for none."),
+    "dashboard_address": _running(str, "Where its dashboard listens; 127.0.0.1:8787 by default."),
+    "memory_limit": _running(str, "Host memory for each of its workers, such as 64GB."),
+    "device_memory_limit": _running(str, "GPU memory beyond which they spill; 0.8 by default."),
+    "rmm_pool_size": _running(str, "A fixed pool of GPU memory for each; 0 for no pool."),
+    "local_directory": _running(str, "Where they spill to."),
+    "cluster_timeout": _running(
+        str, "How long to wait for a scheduler or workers; 60s by default."
+    ),
+    "timeout": _running(str, "Stop and fail after this long, such as 90m."),
+    "report": _running(str, "Record the run in this .json file, also if it fails."),
+    "performance_report": _running(str, "Save Dask's performance report as this .html file."),
+}
+JOB_OPTIONS: Group = {
+    "state": _running(str, "The folder that remembers finished work; .sigsim beside the job."),
+    **OF_ANY_INPUT,
+    "device": _running(str, "auto (the default), cpu or gpu."),
+    **RUNNING_OPTIONS,
 }
 
 
@@ -166,7 +195,3 @@ def with_options(*groups: Group) -> Callable[[Any], Any]:
         return command
 
     return extended
-
-
-def comma_list(text: str | None) -> tuple[str, ...]:
-    return tuple(name.strip() for name in text.split(",")) if text else ()

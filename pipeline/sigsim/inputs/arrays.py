@@ -19,9 +19,10 @@ from sigsim.inputs.layout import refuse_rounding
 from sigsim.inputs.options import Options, row_ranges
 from sigsim.inputs.pieces import DEFAULT_ID, Contents, Loaded, Piece
 from sigsim.runtime.devices import Device
+from sigsim.runtime.tasks import blocks_of
 from sigsim.table.metadata import is_cudf, is_unlabelled, to_arrow
 from sigsim.table.partition import Origin
-from sigsim.table.sources import Needs, blocks_of
+from sigsim.table.sources import Needs
 from sigsim.table.space import FeatureSpace, Form
 from sigsim_kernels.arrays import array_module, on_gpu
 from sigsim_kernels.blocks import Csr

@@ -17,11 +17,15 @@ from fsspec.implementations.local import LocalFileSystem
 from sigsim.errors import InputError, MissingFileError
 from sigsim.inputs import compression
 from sigsim.inputs.spool import spooled
+from sigsim.redaction import note_secrets, public_name, redacted
 
 Path: TypeAlias = str | os.PathLike[str]
 
 LIBRARY_SUFFIX = ".sigs"
 MANIFEST = "_manifest.json"
+# What the kinds of file system say of a file's version. Other details vary with how they are asked.
+VERSION_DETAILS = ("ETag", "etag", "generation", "Content-MD5", "Digest", "mtime", "created")
+HIDDEN = (".", "_", "~$")  # in a folder, as Spark's _temporary and Excel's lock files are
 NAMED_ONLY = (".txt",)  # in a folder, such a file is more likely a note
 
 
@@ -30,12 +34,25 @@ class File(NamedTuple):
 
     system: fsspec.AbstractFileSystem
     path: str
-    name: str  # as messages show it
+    name: str  # as messages show it, so without credentials
     suffix: str = ""  # of its format, in lower case
     compression: str | None = None
     seeks: bool = True  # a plain web server sends only whole files
-    stamp: str = ""  # its size and time when it was found
+    stamp: tuple[str, ...] = ()  # its size, then what tells its version, when it was found
     token: str = ""  # keeps a spool from serving a later file of the same name
+
+    def __repr__(self) -> str:
+        return f"File({self.name!r})"  # a worker logs a failed task's arguments
+
+    @property
+    def protocols(self) -> tuple[str, ...]:
+        protocol = self.system.protocol
+        return (protocol,) if isinstance(protocol, str) else tuple(protocol)
+
+    @property
+    def lasting_name(self) -> str:
+        """The same from any working folder."""
+        return self.path if self.local else self.name
 
     @property
     def local(self) -> bool:
@@ -49,9 +66,13 @@ class File(NamedTuple):
         """The contents, unpacked."""
         return spooled(_blocks, self) if self.compression or not self.seeks else self.open_raw()
 
-    def open_raw(self) -> IO[bytes]:
+    def open_raw(self, *, read_ahead: bool = True) -> IO[bytes]:
+        """read_ahead: as fsspec does by default; on S3, 50 MB beyond each request."""
+        options: dict[str, Any] = {} if self.seeks else {"block_size": 0}
+        if not read_ahead and self.system.async_impl:
+            options["cache_type"] = "none"
         with self._opening():
-            return self.system.open(self.path, "rb", **({} if self.seeks else {"block_size": 0}))
+            return self.system.open(self.path, "rb", **options)
 
     def size(self) -> int:
         with self.open() as stream:
@@ -61,9 +82,43 @@ class File(NamedTuple):
         path, shown = f"{self.path}/{name}", f"{self.name.rstrip('/')}/{name}"
         return File(self.system, path, shown, seeks=self.seeks, token=self.token)
 
-    def current_stamp(self) -> str:
+    def is_same(self, other: File) -> bool:
+        """Through links too. Neither need exist."""
+        if not (self.local and other.local):
+            return (self.protocols, self.path) == (other.protocols, other.path)
+        try:
+            return os.path.samefile(self.path, other.path)
+        except OSError:
+            return os.path.realpath(self.path) == os.path.realpath(other.path)
+
+    def exists(self) -> bool:
+        """fsspec's own takes any failure, such as the network's, for a no."""
+        try:
+            self.current_stamp()
+        except MissingFileError:
+            return False
+        return True
+
+    def current_stamp(self) -> tuple[str, ...]:
         with self._opening():
-            return repr(sorted(self.system.info(self.path).items()))
+            self.system.invalidate_cache(self.path)
+            details = self.system.info(self.path)
+        return tuple(str(details[key]) for key in ("size", *VERSION_DETAILS) if key in details)
+
+    def require_writable(self, *, parents: bool) -> None:
+        """As far as can be told beforehand. parents: the folders above it will be made."""
+        if not self.local:
+            bucket = self._replace(path=self.path.partition("/")[0])
+            if "s3" in self.protocols and not bucket.exists():
+                raise InputError(f"{self.name} cannot be written: the bucket does not exist")
+            return
+        folder = self.path if os.path.isdir(self.path) else os.path.dirname(self.path)
+        while parents and not os.path.lexists(folder):
+            folder = os.path.dirname(folder)
+        if not os.path.isdir(folder):
+            raise InputError(f"{self.name} cannot be written: the folder {folder} does not exist")
+        if not os.access(folder, os.W_OK):
+            raise InputError(f"{self.name} cannot be written: its folder denies permission")
 
     def probed(self) -> File:
         """With all that its first bytes tell. A library's manifest speaks for its parts."""
@@ -83,7 +138,7 @@ class File(NamedTuple):
     def _opening(self) -> Iterator[None]:
         try:
             yield
-        except FileNotFoundError:
+        except (FileNotFoundError, NotADirectoryError):
             raise MissingFileError(f"{self.name} cannot be opened: it does not exist") from None
         except PermissionError as error:
             raise InputError(f"{self.name} cannot be opened: {error.strerror or error}") from None
@@ -116,11 +171,21 @@ def find_files(
     return files
 
 
-def _expand(pattern: str, suffixes: Collection[str], options: Mapping[str, Any]) -> list[File]:
+def located(url: str, storage_options: Mapping[str, Any] | None) -> File:
+    """Whether or not it exists."""
+    note_secrets(url, storage_options)
+    name = public_name(url)
     try:
-        system, path = fsspec.url_to_fs(pattern, **options)
+        system, path = fsspec.url_to_fs(url, **storage_options or {})
     except (ValueError, ImportError) as error:
-        raise InputError(f"{pattern} cannot be opened: {error}") from None
+        extra = "; install sigsim's s3 extra" if "s3fs" in str(error) else ""
+        raise InputError(redacted(f"{name} cannot be opened: {error}{extra}")) from None
+    return File(system, path, name)
+
+
+def _expand(url: str, suffixes: Collection[str], options: Mapping[str, Any]) -> list[File]:
+    system, path, pattern, *_ = located(url, options)
+    system.invalidate_cache()  # of what an earlier call listed
     if system.isfile(path):
         return [File(system, path, pattern)]
     if system.isdir(path) and _is_library(system, path):
@@ -135,10 +200,10 @@ def _expand(pattern: str, suffixes: Collection[str], options: Mapping[str, Any])
     if not found or not pattern:
         fault = f"holds no {', '.join(suffixes)} file" if system.isdir(path) else "does not exist"
         raise MissingFileError(f"{pattern or repr(pattern)} {fault}")
-    local = isinstance(system, LocalFileSystem)
+    named = str if isinstance(system, LocalFileSystem) else system.unstrip_protocol
     # In natural order, part.2 before part.10, which is how Dask numbers what it writes.
     return [
-        File(system, each, each if local else system.unstrip_protocol(each), found[each])
+        File(system, each, public_name(named(each)), found[each])
         for each in sorted(found, key=natural_sort_key)
     ]
 
@@ -151,8 +216,8 @@ def _inside(
     parents = {path.rpartition("/")[0] for path in paths}
     libraries = {parent for parent in parents if _is_library(system, parent)}
     for path in paths:
-        if any(step.startswith((".", "_", "~$")) for step in path.removeprefix(folder).split("/")):
-            continue  # such as Spark's _temporary, or Excel's lock files
+        if any(step.startswith(HIDDEN) for step in path.removeprefix(folder).split("/")):
+            continue
         if (parent := path.rpartition("/")[0]) in libraries:
             found[parent] = LIBRARY_SUFFIX
         elif (suffix := suffix_of(path, suffixes)) and suffix not in NAMED_ONLY:

@@ -19,9 +19,10 @@ from sigsim.inputs.options import Options, row_ranges
 from sigsim.inputs.pieces import DEFAULT_ID, Contents, Loaded, Piece
 from sigsim.runtime.devices import Device
 from sigsim.runtime.engine import compute
+from sigsim.runtime.tasks import mapped
 from sigsim.table.metadata import arrow_table, is_cudf, require_distinct, to_arrow
 from sigsim.table.partition import Origin
-from sigsim.table.sources import Needs, task
+from sigsim.table.sources import Needs
 from sigsim_kernels.errors import BadRowError
 
 NAME = "the frame"
@@ -74,7 +75,7 @@ def _dask_contents(frame: Any, options: Options, name: str) -> Contents:
     gpu = is_cudf(frame._meta)
     names = with_plain_columns(frame._meta, name).columns
     has_ids = options.id is not None or DEFAULT_ID in names
-    surveys = [task("survey", _survey, part) for part in parts]
+    surveys = mapped("survey", _survey, parts)
     lengths: Sequence[int | None]
     if has_ids:
         lazily = (compute([survey], gpu=gpu)[0][1] for survey in surveys)

@@ -21,10 +21,11 @@ from sigsim.inputs.readers.parquet import parquet_table
 from sigsim.inputs.readers.xlsx import xlsx_sheet
 from sigsim.inputs.text import roles
 from sigsim.inputs.text.sheet import Cells, Field, Sheet
+from sigsim.redaction import public_name
 from sigsim.runtime.engine import compute
+from sigsim.runtime.tasks import task
 from sigsim.table.attach import Metadata
 from sigsim.table.metadata import ARROW_ERRORS, arrow_table, find_column, require_distinct, to_arrow
-from sigsim.table.sources import task
 
 NAME = "the metadata"
 SUFFIXES = [suffix for suffix, each in FORMATS.items() if each in (PARQUET, DELIMITED)] + [".xlsx"]
@@ -39,11 +40,12 @@ def read_metadata(
         return _keyed(NAME, _from_frame(given), options)._replace(row_labels=_text_index(given))
     files = find_files(given, SUFFIXES, storage_options)
     parts = [_from_file(file, replace(options, header=True)) for file in files]
+    name = public_name(os.fspath(given))
     try:
         table = pa.concat_tables([part.table for part in parts], promote_options="permissive")
     except ARROW_ERRORS as error:
-        raise InputError(f"the files of {os.fspath(given)} do not match: {error}") from None
-    return Metadata(os.fspath(given), table, parts[0].key)
+        raise InputError(f"the files of {name} do not match: {error}") from None
+    return Metadata(name, table, parts[0].key)
 
 
 def _from_frame(frame: Any) -> pa.Table:

@@ -15,10 +15,12 @@ from sigsim.errors import InputError
 from sigsim.inputs.bad_rows import encode_good_rows
 from sigsim.inputs.pieces import Loaded
 from sigsim.runtime.devices import Device
+from sigsim.runtime.engine import active_client
+from sigsim.runtime.tasks import mapped, tasks
 from sigsim.table.metadata import conformed
 from sigsim.table.partition import Origin, Partition
 from sigsim.table.skips import SkipLog, report
-from sigsim.table.sources import Needs, Source, task
+from sigsim.table.sources import Needs, Source
 from sigsim.table.space import SCALED, FeatureSpace
 from sigsim_kernels.arrays import to_device
 from sigsim_kernels.blocks import Block, Csr, WindowBlock
@@ -123,7 +125,11 @@ class Recipes(Source):
     def partitions(self, needs: Needs) -> list[Delayed]:
         if self._skips:
             self._skips.listen()
-        return [task("read", partial(recipe, needs), *inputs) for recipe, inputs in self._recipes]
+        # Only a cluster has a dashboard to show for the second task.
+        apart = needs.signatures and needs.tuned and active_client() is not None
+        needs = needs._replace(tuned=False) if apart else needs
+        parts = tasks("read", ((partial(each, needs), *inputs) for each, inputs in self._recipes))
+        return mapped("encode", Partition.tuned, parts) if apart else parts
 
     def made_here(self) -> list[Partition]:
         """Without a scheduler, for pieces that are already in this process's memory."""

@@ -15,9 +15,10 @@ from sigsim.inputs.arrays import as_matrix, is_on_host, is_sparse
 from sigsim.inputs.options import MOST_PARTITION_ROWS, Options, row_ranges
 from sigsim.inputs.pieces import DEFAULT_ID, Contents, Loaded, Piece
 from sigsim.runtime.devices import Device
+from sigsim.runtime.tasks import blocks_of, task
 from sigsim.table.metadata import is_cudf
 from sigsim.table.partition import Origin
-from sigsim.table.sources import Needs, blocks_of, task
+from sigsim.table.sources import Needs
 from sigsim.table.space import FeatureSpace, Form
 from sigsim_kernels.arrays import Array, module_of, running_starts, to_device, to_host
 from sigsim_kernels.blocks import window_count

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from sigsim.errors import InputError, SigsimError
+from sigsim.inputs.files import File
 from sigsim.inputs.options import Options, row_ranges
 from sigsim.library.digests import rows_sum
 from sigsim.library.manifest import BATCH, Part
@@ -37,7 +38,7 @@ class Drafts(NamedTuple):
 
 @dataclass(frozen=True)
 class Drafter:
-    staging: Path
+    staging: File
     schema: pa.Schema
     storage: Storage
     names: dict[str, str]
@@ -45,8 +46,8 @@ class Drafter:
     batch: int | None = None  # None for rows that have one already
 
     def __call__(self, positions: Positions | None, part: Partition) -> Drafts:
-        if not self.staging.is_dir():
-            raise SigsimError(f"the workers must share the folder {self.staging.parent}")
+        if self.staging.local and not (staging := Path(self.staging.path)).is_dir():
+            raise SigsimError(f"the workers must share the folder {staging.parent}")
         whole, source = part.block.moved(gpu=False), part.origin.source
         parts, total = [], 0
         step = Options().rows_a_partition(self.storage.row_bytes(whole))
@@ -87,10 +88,12 @@ def _shifted(metadata: pa.Table, shift: int) -> pa.Table:
     return metadata.set_column(0, metadata.schema[0], pc.add(metadata[0], shift))
 
 
-def merge(parts: Sequence[Part], storage: Storage, schema: pa.Schema, staging: Path) -> Part:
-    paths, tables = [staging / part.file for part in parts], [schema.empty_table()]
-    for path in paths:
-        with pq.ParquetFile(path, page_checksum_verification=True) as draft:
-            tables.append(draft.read().cast(schema))
+def merge(parts: Sequence[Part], storage: Storage, schema: pa.Schema, staging: File) -> Part:
+    tables = [schema.empty_table()]
+    for part in parts:
+        with staging.inside(part.file).open() as stream:
+            tables.append(
+                pq.ParquetFile(stream, page_checksum_verification=True).read().cast(schema)
+            )
     # The drafts stay until the end, since a task may be run twice.
     return write_part(pa.concat_tables(tables), storage, staging)

@@ -95,8 +95,7 @@ class Manifest(NamedTuple):
 def read_manifest(folder: File) -> Manifest:
     file = folder.inside(MANIFEST)
     try:
-        with file.system.open(file.path, "rb") as stream:
-            text = stream.read()
+        text = file.system.cat_file(file.path)  # in one request, as a writer may replace it
     except (FileNotFoundError, NotADirectoryError):
         fault = "it is no library, or its first write did not finish"
         raise MissingFileError(f"{folder.name} has no {MANIFEST}: {fault}") from None

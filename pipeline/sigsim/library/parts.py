@@ -2,10 +2,10 @@
 
 import io
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
-from pathlib import Path
 from typing import IO, Any
 from uuid import uuid4
 
@@ -37,14 +37,14 @@ def retired_name(name: str) -> str:
     return f"{RETIRED}/{name}.old"  # so that no glob for Parquet finds it
 
 
-def write_part(table: pa.Table, storage: Storage, folder: Path) -> Part:
-    path, size = folder / f"{uuid4().hex}.draft", table.select(storage.columns).nbytes
+def write_part(table: pa.Table, storage: Storage, folder: File) -> Part:
+    name, size = f"{uuid4().hex}.draft", table.select(storage.columns).nbytes
     leaves = [f"{name}.list.element" for name in storage.columns]
     metadata = [name for name in table.column_names if name not in storage.columns]
     # Bits stay uncompressed, which PyArrow decodes twice as fast.
     codecs = dict.fromkeys(metadata, "zstd") if storage.form is Form.BITS else "zstd"
     group_rows = min(ROW_GROUP_ROWS, table.num_rows * ROW_GROUP_BYTES // max(1, size))
-    with path.open("w+b") as stream:
+    with _stored(folder.inside(name)) as stream:
         pq.write_table(
             table,
             stream,
@@ -54,19 +54,30 @@ def write_part(table: pa.Table, storage: Storage, folder: Path) -> Part:
             write_statistics=metadata,
             write_page_checksum=True,
         )
-        stream.flush()
-        os.fsync(stream.fileno())
         stream.seek(0)
         segments = iter(lambda: stream.read(SEGMENT_BYTES), b"")
         checksums = tuple(map(xxhash.xxh3_64_hexdigest, segments))
-        return Part(path.name, table.num_rows, stream.tell(), size, checksums)
+        return Part(name, table.num_rows, stream.tell(), size, checksums)
+
+
+@contextmanager
+def _stored(file: File) -> Iterator[IO[bytes]]:
+    """A stream that can be read back. What it holds at the end is stored for good."""
+    with open(file.path, "w+b") if file.local else io.BytesIO() as stream:
+        yield stream
+        if isinstance(stream, io.BytesIO):
+            file.system.pipe_file(file.path, stream.getvalue())
+        else:
+            stream.flush()
+            os.fsync(stream.fileno())
 
 
 def open_part(folder: File, part: Part) -> IO[bytes]:
     """Wherever it is: a writer may have retired it since the library was opened."""
     for name in (part.file, retired_name(part.file)):
         try:
-            stream = folder.inside(name).open()
+            file = folder.inside(name)
+            stream = file.open_raw(read_ahead=False) if file.seeks else file.open()
             size = stream.seek(0, io.SEEK_END)
         except MissingFileError:
             continue

@@ -14,8 +14,8 @@ from sigsim.ml.least_squares import require_width
 from sigsim.ml.linear import linear_array
 from sigsim.ml.stages import as_blocks
 from sigsim.runtime.engine import compute
+from sigsim.runtime.tasks import blocks_of, task
 from sigsim.table.arrays import signature_array
-from sigsim.table.sources import blocks_of, task
 from sigsim.table.table import Table
 from sigsim_kernels.arrays import Array, module_of, to_host
 

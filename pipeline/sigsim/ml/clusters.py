@@ -1,11 +1,13 @@
 """Group a table's rows: on the graph of those that are similar enough, or by coordinates."""
 
+from numbers import Real
 from typing import Any
 
-from sigsim.errors import InputError, require_count
+from sigsim.errors import InputError, require_choice, require_count
+from sigsim.ml import maps
 from sigsim.ml.backends import require_backend
 from sigsim.ml.graph_clusters import butina, components, dbscan
-from sigsim.ml.graphs import edges_above
+from sigsim.ml.graphs import edges_above, graph_selection
 from sigsim.ml.labels import by_first_row
 from sigsim.ml.point_clusters import coordinates, hdbscan, kmeans
 from sigsim.ml.stages import (
@@ -15,7 +17,9 @@ from sigsim.ml.stages import (
     require_rows,
     scoring_options,
 )
+from sigsim.search.options import ScoringOptions
 from sigsim.signatures import Signatures, table_of
+from sigsim.table.table import Table
 from sigsim_kernels.arrays import Array
 
 METHODS = {
@@ -59,9 +63,9 @@ def cluster(
     `scoring` takes the other scoring options of `search`.
     """
     table, options = table_of(library, "cluster"), scoring_options(metric, scoring)
-    own = method_options(
+    check_clustering(
         method,
-        METHODS,
+        options,
         threshold=threshold,
         min_samples=min_samples,
         min_cluster_size=min_cluster_size,
@@ -70,8 +74,7 @@ def cluster(
         landmarks=landmarks,
         return_centers=return_centers or None,
     )
-    for name, least in COUNTS.items():
-        require_count(name, own.get(name), least)
+    require_clustering_backend(table, method, on)
     seed = checked_seed(seed)
     if method in ("butina", "components"):
         found = (butina if method == "butina" else components)(table, threshold, options)
@@ -80,9 +83,6 @@ def cluster(
     if method == "dbscan":
         labels = dbscan(edges_above(table, threshold, options), min_samples or DEFAULT_SIZE)
         return on_its_device(table, labels)
-    require_backend(table, method)
-    if method == "kmeans" and n_clusters is None:
-        raise InputError("the method kmeans needs n_clusters")
     size = min_cluster_size or DEFAULT_SIZE
     require_rows(table, n_clusters or max(size, min_samples or 0) + 1, method)
     points = coordinates(table, on, landmarks, options, seed)
@@ -91,3 +91,27 @@ def cluster(
     else:
         labels = hdbscan(table, points, int(size), int(min_samples or size))
     return on_its_device(table, by_first_row(labels))
+
+
+def check_clustering(method: str, options: ScoringOptions, **given: Any) -> None:
+    """All that can be told without the table."""
+    own = method_options(method, METHODS, **given)
+    for name, least in COUNTS.items():
+        require_count(name, own.get(name), least)
+    if "threshold" in METHODS[method]:
+        graph_selection(options, own.get("threshold"))
+    if method == "kmeans" and "n_clusters" not in own:
+        raise InputError("the method kmeans needs n_clusters")
+    if isinstance(own.get("landmarks"), Real):
+        require_count("landmarks", own["landmarks"])
+    if isinstance(on := own.get("on", "landmarks"), str):
+        require_choice("on", on, ("landmarks", *maps.METHODS))
+    if "landmarks" in own and not (isinstance(on, str) and on == "landmarks"):
+        raise InputError("give landmarks or on, not both")
+
+
+def require_clustering_backend(table: Table, method: str, on: Any) -> None:
+    if "on" in METHODS[method]:
+        require_backend(table, method)
+    if isinstance(on, str) and on in maps.METHODS:
+        maps.require_map_backend(table, on)

@@ -100,11 +100,16 @@ def edges_above(
 def hits_above(
     table: Table, threshold: float | None, options: ScoringOptions, k: int | None = None
 ) -> Iterator[Hits]:
+    selection = graph_selection(options, threshold, k)
+    return plan_search(table, ITSELF, selection, options, rows=True).bare_hits()
+
+
+def graph_selection(
+    options: ScoringOptions, threshold: float | None, k: int | None = None
+) -> Selection:
     if threshold is None:
         raise InputError("give a threshold: the least score of two rows that are neighbours")
-    return plan_search(
-        table, ITSELF, options.selection(k, threshold), options, rows=True
-    ).bare_hits()
+    return options.selection(k, threshold)
 
 
 def _require_room(edges: int, remedy: str) -> None:

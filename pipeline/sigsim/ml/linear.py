@@ -7,9 +7,10 @@ import dask.array as da
 import numpy as np
 
 from sigsim.errors import InputError, listed
+from sigsim.runtime.tasks import constant
 from sigsim.table.arrays import empty_like_blocks, row_chunks, stack_chunks
 from sigsim.table.partition import Partition
-from sigsim.table.sources import Needs, constant
+from sigsim.table.sources import Needs
 from sigsim.table.space import SpaceUnion
 from sigsim.table.table import Library, Table
 from sigsim_kernels.arrays import Array, first_true, module_of

@@ -29,7 +29,8 @@ from sigsim_kernels.arrays import Array, module_of, on_gpu
 
 METHODS = {"umap": ("k", "min_dist"), "tsne": ("perplexity",), "pcoa": ()}
 START_LANDMARKS = 64
-MOST_PERPLEXITY = 340  # cuML takes at most 1,023 neighbours, three for each
+# cuML takes at most 1,023 neighbours, three for each unit of perplexity.
+RANGES = {"min_dist": (0, 1), "perplexity": (1, 340)}
 LEAST_EIGENVALUE = 1e-12  # of the largest; below it, an axis is only rounding
 
 
@@ -54,18 +55,35 @@ def embed(
     `scoring` takes the other scoring options of `search`.
     """
     table, options = table_of(library, "embed"), scoring_options(metric, scoring)
-    own = method_options(method, METHODS, k=k, min_dist=min_dist, perplexity=perplexity)
+    own = map_options(method, n_components, k=k, min_dist=min_dist, perplexity=perplexity)
+    require_map_backend(table, method)
     return embedding(table, method, options, n_components, checked_seed(seed), **own)
+
+
+def map_options(method: str, n_components: int, **given: Any) -> dict[str, Any]:
+    """Those that are set, checked as far as can be without the table."""
+    own = method_options(method, METHODS, **given)
+    if checked_count("n_components", n_components) != 2 and method == "tsne":
+        raise InputError(f"t-SNE gives 2 dimensions, not {n_components}")
+    require_count("k", own.get("k"), least=2)
+    for name in own.keys() & RANGES:
+        own[name] = checked_number(name, own[name], *RANGES[name])
+    return own
+
+
+def require_map_backend(table: Table, method: str) -> None:
+    if method != "pcoa":
+        require_backend(table, method)
+    if method == "umap" and not table.device.gpu:
+        require_package("umap", "umap", "UMAP on the CPU", "running")
 
 
 def embedding(
     table: Table, method: str, options: ScoringOptions, axes: int, seed: int, **own: Any
 ) -> Array:
-    checked_count("n_components", axes)
     if method == "pcoa":
         require_rows(table, axes + 1, f"PCoA in {axes} dimensions")
         return _pcoa(table, options, int(axes))
-    require_backend(table, method)
     require_rows(table, axes + 2, f"{method} in {axes} dimensions")
     coordinates = (_umap if method == "umap" else _tsne)(table, options, int(axes), seed, **own)
     if not module_of(coordinates).isfinite(coordinates).all():
@@ -76,10 +94,9 @@ def embedding(
 def _umap(
     table: Table, options: ScoringOptions, axes: int, seed: int, k: int = 15, min_dist: float = 0.1
 ) -> Array:
-    require_count("k", k, least=2)
     settings: dict[str, Any] = {
         "n_components": axes,
-        "min_dist": checked_number("min_dist", min_dist, 0, 1),
+        "min_dist": min_dist,
         "random_state": seed,
     }
     if table.device.gpu:
@@ -88,7 +105,6 @@ def _umap(
         # Any other `build_algo` would copy its input to the host.
         settings |= {"build_algo": "brute_force_knn", "verbose": ERRORS_ONLY}
     else:
-        require_package("umap", "umap", "UMAP on the CPU", "running")
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "IProgress")  # widgets for a bar that is not used
             from umap import UMAP
@@ -106,10 +122,8 @@ def _umap(
 def _tsne(
     table: Table, options: ScoringOptions, axes: int, seed: int, perplexity: float = 30
 ) -> Array:
-    if axes != 2:
-        raise InputError(f"t-SNE gives 2 dimensions, not {axes}")
     count = table.rows
-    perplexity = min(checked_number("perplexity", perplexity, 1, MOST_PERPLEXITY), (count - 1) / 3)
+    perplexity = min(perplexity, (count - 1) / 3)
     (rows, distances), start = _graph_and_start(table, options, int(3 * perplexity + 2), axes, seed)
     kind, k = estimator_class(table, "manifold", "TSNE"), rows.shape[1]
     if table.device.gpu:

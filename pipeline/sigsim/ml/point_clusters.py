@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.cluster import kmeans_plusplus
 
-from sigsim.errors import InputError, require_choice
+from sigsim.errors import InputError
 from sigsim.ml import maps
 from sigsim.ml.backends import estimator_class, fitted
 from sigsim.ml.landmarks import chosen_landmarks, similarities
@@ -38,10 +38,7 @@ def coordinates(
     if on is None or (isinstance(on, str) and on == "landmarks"):
         table = table.for_many_passes(())
         return similarities(table, chosen_landmarks(table, landmarks, options, seed), options)
-    if landmarks is not None:
-        raise InputError("give landmarks or on, not both")
     if isinstance(on, str):
-        require_choice("on", on, ("landmarks", *maps.METHODS))
         on = maps.embedding(table, on, options, 2, seed)
     if isinstance(on, pd.DataFrame) and all(dtype.kind in "biuf" for dtype in on.dtypes):
         on = on.to_numpy(np.float64, na_value=np.nan)

@@ -9,9 +9,9 @@ import numpy as np
 
 from sigsim.errors import InputError, checked_count, require_choice, suggestion
 from sigsim.runtime.engine import compute
+from sigsim.runtime.tasks import blocks_of, constant, tasks
 from sigsim.search.options import ScoringOptions
 from sigsim.table.arrays import empty_like_blocks, stack_chunks
-from sigsim.table.sources import blocks_of, constant, task
 from sigsim.table.table import Table
 from sigsim_kernels.arrays import Array, module_of, to_device
 
@@ -69,7 +69,7 @@ def block_results(
 ) -> tuple[Any, ...]:
     """Of a function for each block of rows."""
     pairs = zip(functions, blocks_of(array.rechunk({1: -1} if array.ndim > 1 else {})), strict=True)
-    return compute([task(name, *pair) for pair in pairs], gpu=table.device.gpu)
+    return compute(tasks(name, pairs), gpu=table.device.gpu)
 
 
 def gathered(table: Table, array: da.Array) -> Array:

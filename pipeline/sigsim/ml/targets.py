@@ -13,9 +13,10 @@ from dask.base import is_dask_collection
 from dask.delayed import Delayed
 
 from sigsim.errors import InputError
+from sigsim.runtime.tasks import task
 from sigsim.table.metadata import free_name, is_cudf
 from sigsim.table.partition import Partition
-from sigsim.table.sources import Needs, Source, Step, task
+from sigsim.table.sources import Needs, Source, Step
 from sigsim.table.table import Table
 from sigsim_kernels.arrays import (
     Array,

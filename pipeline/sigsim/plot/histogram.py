@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 from sigsim.errors import InputError, checked_count, checked_number, require_columns
 from sigsim.plot.canvas import axes_for
 from sigsim.runtime.engine import compute
+from sigsim.runtime.tasks import blocks_of, mapped
 from sigsim.table.join import as_matrix
-from sigsim.table.sources import blocks_of, task
 from sigsim_kernels.arrays import Array, module_of, on_gpu, to_host
 
 
@@ -62,9 +62,7 @@ def scores(
 def _over_blocks(function: Any, values: Any) -> tuple[Any, ...]:
     if not isinstance(values, da.Array):
         return (function(values),)
-    return compute(
-        [task("plot", function, block) for block in blocks_of(values)], gpu=on_gpu(values._meta)
-    )
+    return compute(mapped("plot", function, blocks_of(values)), gpu=on_gpu(values._meta))
 
 
 def _range(block: Array) -> tuple[float, float]:

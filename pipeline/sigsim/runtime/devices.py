@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from sigsim.errors import DeviceError, require_choice
 from sigsim.runtime.engine import active_client
+from sigsim.runtime.readiness import on_workers, prepare, require_workers
 
 DEVICES = ("auto", "cpu", "gpu")
-WORKER_WAIT_SECONDS = 60
 
 
 class Device(NamedTuple):
@@ -67,14 +67,15 @@ def worker_machines() -> dict[str, Machine]:
     client = active_client()
     if client is None:
         return {"this machine": this_machine()}
-    if not (machines := client.run(this_machine)):
-        client.wait_for_workers(1, timeout=WORKER_WAIT_SECONDS)
-        machines = client.run(this_machine)
+    while not (machines := on_workers(client, this_machine)):
+        require_workers(client)
     return machines
 
 
 def resolve_device(requested: str, machines: dict[str, Machine] | None = None) -> Device:
     require_choice("device", requested, DEVICES)
+    if machines is None and (client := active_client()):
+        prepare(client)
     if requested == "cpu":
         return Device()
     machines = machines or worker_machines()

@@ -31,9 +31,27 @@ def active_client() -> "Client | None":
         return None
 
 
+def this_worker() -> Any:
+    """Within a cluster's task; otherwise None."""
+    if "distributed" not in sys.modules:
+        return None
+    from distributed import get_worker
+
+    try:
+        return get_worker()
+    except ValueError:
+        return None
+
+
 def worker_count() -> int:
     client = active_client()
     return max(1, len(client.nthreads())) if client else 1
+
+
+def thread_count() -> int:
+    """About how many tasks run at once."""
+    client = active_client()
+    return max(1, sum(client.nthreads().values())) if client else CPU_COUNT
 
 
 def compute(

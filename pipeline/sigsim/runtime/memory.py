@@ -8,6 +8,7 @@ import psutil
 
 from sigsim.runtime.devices import this_machine
 from sigsim.runtime.engine import active_client
+from sigsim.runtime.readiness import on_workers
 
 
 @cache
@@ -22,10 +23,12 @@ def host_bytes() -> int:
 def worker_bytes(*, gpu: bool) -> dict[str, int]:
     """What each worker has for signatures, by its address; without a client, this process."""
     client = active_client()
-    return client.run(_own_bytes, gpu) if client else {"": _own_bytes(gpu)}
+    return on_workers(client, _own_bytes, gpu) if client else {"": _own_bytes(gpu)}
 
 
 def _own_bytes(gpu: bool, dask_worker: Any = None) -> int:
     if gpu:
-        return this_machine().gpu_bytes
+        # dask-cuda's store spills beyond its size, the device_memory_limit.
+        store = dask_worker and getattr(dask_worker.data, "device_buffer", None)
+        return int(getattr(store, "n", 0) or this_machine().gpu_bytes)
     return (dask_worker and dask_worker.memory_manager.memory_limit) or host_bytes()

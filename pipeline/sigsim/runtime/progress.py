@@ -1,5 +1,9 @@
-"""Progress bars for long work, in a notebook or on a terminal. Only the outermost is shown."""
+"""Progress of long work: bars in a notebook or on a terminal, or lines in a log.
 
+Only the outermost is shown.
+"""
+
+import logging
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -12,6 +16,7 @@ from dask.utils import key_split
 
 DELAY_SECONDS = 2  # before a bar appears
 TICK_SECONDS = 0.5
+LOG_SECONDS = 60  # between lines
 
 _showing = Lock()
 
@@ -66,12 +71,24 @@ def _bar(name: str, total: int | None, unit: str) -> Iterator[Any]:
     try:
         from tqdm import tqdm  # text, which a notebook shows without widgets
 
-        layout = None if unit else "{desc}: {elapsed}"
-        style = {"unit": f" {unit}", "bar_format": layout, "leave": False, "miniters": 0}
-        with tqdm(desc=name, total=total, delay=DELAY_SECONDS, **style) as bar, _ticking(bar):
+        style: dict[str, Any] = {"delay": DELAY_SECONDS, "unit": f" {unit}", "miniters": 0}
+        if dask.config.get("sigsim.progress", None) == "log":
+            style |= {"file": _Log(), "delay": LOG_SECONDS, "mininterval": LOG_SECONDS}
+            style["bar_format"] = "{desc}: {n_fmt} of {total_fmt}{unit} in {elapsed}"
+        if not unit:
+            style["bar_format"] = "{desc}: {elapsed}"
+        with tqdm(desc=name, total=total, leave=False, **style) as bar, _ticking(bar):
             yield bar
     finally:
         _showing.release()
+
+
+class _Log:
+    """What tqdm takes for a file."""
+
+    def write(self, text: str) -> None:
+        if line := text.strip():
+            logging.getLogger("sigsim").info("%s", line)
 
 
 @contextmanager

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from sigsim.errors import InputError, ResultTooLargeError
+from sigsim.runtime.rates import metered
 from sigsim.search.queries import Batch
 from sigsim.search.scales import Scales
 from sigsim.search.separation import Separation
@@ -95,6 +96,13 @@ class Request:
             result[free_name(name, "target", others)] = targets[name]
         return result | added
 
+    def table(
+        self, batch: Batch, found: Found, build: Callable[[pa.Table], Any] | None = None
+    ) -> Any:
+        """`result` as an Arrow table, or as what `build` makes of that."""
+        table = pa.table(self.result(batch.metadata, batch.rows, found))
+        return build(table) if build else table
+
     @contextmanager
     def refusing_too_many(self) -> Iterator[None]:
         try:
@@ -115,7 +123,11 @@ class Request:
         if self.without_self:
             room = selection.most_hits + len(rows)
             selection = selection._replace(k=selection.k and selection.k + 1, most_hits=room)
-        with self.refusing_too_many(), refusing_overflow(group.parts[0]):
+        with (
+            self.refusing_too_many(),
+            refusing_overflow(group.parts[0]),
+            metered(group.rows, queries.rows),
+        ):
             if self.scales:
                 hits = self.scales.find_hits(group, queries, scaled, self.scoring, selection)
             else:

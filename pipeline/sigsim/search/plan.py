@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
@@ -19,13 +19,16 @@ from sigsim.errors import ResultTooLargeError
 from sigsim.inputs.options import row_ranges
 from sigsim.runtime.engine import worker_count
 from sigsim.runtime.progress import busy, progress
+from sigsim.runtime.tasks import task
 from sigsim.search.alignment import accepted_rows, prepare_queries
+from sigsim.search.checkpoints import Checkpoints
 from sigsim.search.hits import STREAMED_REMEDY, Columns, Found, Request
 from sigsim.search.options import ScoringOptions
+from sigsim.search.pacing import Pace, swept
 from sigsim.search.queries import SMALLEST_BATCH_ROWS, Batch, Queries, TableQueries
 from sigsim.search.separation import Separation
 from sigsim.table.metadata import column_names, stack, to_pandas
-from sigsim.table.sources import Needs, task
+from sigsim.table.sources import Needs
 from sigsim.table.table import Table
 from sigsim_kernels.hits import Hits, Selection
 
@@ -80,6 +83,7 @@ class Search:
     library: Table
     queries: Queries
     request: Request
+    checkpoints: Checkpoints | None = None
 
     def frame(self) -> pd.DataFrame:
         selection, size = self.request.selection, self._batch_rows()
@@ -105,6 +109,16 @@ class Search:
             except ResultTooLargeError:
                 size = max(1, self.queries.count // 2)
         return self._streamed()._held()._in_batches(size, splitting=True)
+
+    def resumable_tables(self, checkpoints: Checkpoints) -> Iterator[pa.Table]:
+        """`tables`, going on from the pieces that an earlier run has finished."""
+        size, count = self._batch_rows(), self.queries.count
+        if not count:
+            return self.tables()
+        pace, search = Pace(self.library, size), self._streamed()
+        search = search._held() if min(size, pace.queries) < count else search
+        search = replace(search, checkpoints=checkpoints)
+        return search._in_batches(size, splitting=True, pace=pace)
 
     def bare_hits(self) -> Iterator[Hits]:
         """In parts, by row number. For a search that was planned with `rows`."""
@@ -175,7 +189,7 @@ class Search:
         library = self.library.for_many_passes((*request.columns, *request.query_columns * itself))
         if itself:
             queries = TableQueries(request.scoring, library, request.query_columns)
-            return Search(library, queries, request)
+            return replace(self, library=library, queries=queries)
         return replace(self, library=library)
 
     def _at_once(self, rows: range) -> Columns:
@@ -188,41 +202,61 @@ class Search:
         with request.refusing_too_many(), busy("search") if long else nullcontext():
             batch = self.queries.batch(rows)
             find, needs = request.finder(batch), Needs(request.columns)
-            return batch, self.library.source.reduce("search", find, request.merge, needs)
+            return batch, self.library.source.reduce("score", find, request.merge, needs)
 
     def _task(self, rows: range, build: Callable[[pa.Table], Any] | None = None) -> Delayed:
         request, batch = self.request, self.queries.task(rows)
-        find = task("search-request", partial(Request.finder, request), batch)
+        find = task("request", partial(Request.finder, request), batch)
         merge = partial(Request.merge, request)
-        found = self.library.source.reduction("search", find, merge, Needs(request.columns))
-        return task("join", partial(_result, request, build), batch, found)
+        found = self.library.source.reduction("score", find, merge, Needs(request.columns))
+        return task("join", partial(Request.table, request, build=build), batch, found)
 
-    def _in_batches(self, size: int, *, splitting: bool) -> Iterator[pa.Table]:
+    def _in_batches(
+        self, size: int, *, splitting: bool, pace: Pace | None = None
+    ) -> Iterator[pa.Table]:
         """With `splitting`, a batch whose hits are too many is searched again in halves."""
         with progress("search", self.queries.count, "queries") as advance:
-            yield from self._windows(size, splitting, advance)
+            start = 0
+            for rows, table in self.checkpoints.finished() if self.checkpoints else ():
+                advance(len(rows))
+                yield table
+                start = rows.stop
+            # A library that is streamed is cut into pieces itself, and read for few batches.
+            pace = pace if self.library.source.resident else None
+            for rows, table in self._windows(start, size, splitting, pace):
+                if self.checkpoints and len(rows) < self.queries.count:
+                    self.checkpoints.keep(rows, table)
+                advance(len(rows))
+                yield table
 
     def _windows(
-        self, size: int, splitting: bool, advance: Callable[[int], object]
-    ) -> Iterator[pa.Table]:
-        start, count, at_once = 0, self.queries.count, BATCHES_A_WORKER * worker_count()
+        self, start: int, most: int, splitting: bool, pace: Pace | None
+    ) -> Iterator[tuple[range, pa.Table]]:
+        count, at_once = self.queries.count, BATCHES_A_WORKER * worker_count()
+        begun = self.checkpoints.batches_begun(start) if self.checkpoints else None
         while start < count:
+            size = min(most, pace.queries) if pace else most
             window = range(start, min(start + at_once * size, count))
-            batches = [window[first:stop] for first, stop in row_ranges(len(window), size)]
+            batches = begun or [window[first:stop] for first, stop in row_ranges(len(window), size)]
+            window, begun = range(start, batches[-1].stop), None
             search = self._with_share_of_memory(len(batches)) if splitting else self
             try:
-                with self.request.refusing_too_many():
+                with self.request.refusing_too_many(), pace.timing() if pace else nullcontext():
                     self.queries.keep_ready(window)
-                    tasks = [search._task(rows) for rows in batches]
-                    tables = self.library.source.compute(tasks)
+                    tables = search._tables_of(batches)
             except ResultTooLargeError:
                 if not splitting or len(window) == 1:
                     raise
-                size, at_once = max(1, len(batches[0]) // 2), at_once if size > 1 else 1
+                most, at_once = max(1, len(batches[0]) // 2), at_once if size > 1 else 1
                 continue
-            advance(len(window))
-            yield from tables
+            yield from zip(batches, tables, strict=True)
             start = window.stop
+
+    def _tables_of(self, batches: Sequence[range]) -> Sequence[pa.Table]:
+        source = self.library.source
+        if self.checkpoints and not source.resident:
+            return swept(source, self.queries, self.request, batches, self.checkpoints)
+        return source.compute([self._task(rows) for rows in batches])
 
     def _with_share_of_memory(self, shares: int) -> Search:
         selection = self.request.selection
@@ -233,10 +267,3 @@ class Search:
         targets = {field.name: pa.array([], field.type) for field in self.library.schema}
         found = Found(Hits.concatenate([]), targets)
         return pa.table(self.request.result(self.queries.schema.empty_table(), range(0), found))
-
-
-def _result(
-    request: Request, build: Callable[[pa.Table], Any] | None, batch: Batch, found: Found
-) -> Any:
-    table = pa.table(request.result(batch.metadata, batch.rows, found))
-    return build(table) if build else table

@@ -9,11 +9,12 @@ import numpy as np
 import pyarrow as pa
 from dask.delayed import Delayed
 
+from sigsim.runtime.tasks import constant, kept, mapped, task
 from sigsim.search.scales import Scales, scales_of
 from sigsim.table.group import Group
 from sigsim.table.metadata import stack
 from sigsim.table.partition import Partition
-from sigsim.table.sources import Needs, constant, kept, task
+from sigsim.table.sources import Needs
 from sigsim.table.space import SCALED
 from sigsim.table.table import Table
 from sigsim_kernels.blocks import Block, subset
@@ -49,7 +50,7 @@ class Queries:
         raise NotImplementedError
 
     def task(self, rows: range) -> Delayed:
-        """Consecutive rows, as a task."""
+        """As a task."""
         return constant("queries", self.batch(rows))
 
     def keep_ready(self, rows: range) -> None:
@@ -86,13 +87,15 @@ class TableQueries(Queries):
         self._ready: dict[int, Delayed] = {}
 
     def batch(self, rows: range) -> Batch:
+        if not self._source.resident:  # a filter may have left rows in only a few partitions
+            return self._source.compute([self.task(rows)])[0]
         collect = partial(_pieces, self._cutter(rows))
         pieces = self._source.reduce("queries", collect, _chained, self._needs)
         return _joined(self._align, rows, self._sketches, pieces)
 
     def task(self, rows: range) -> Delayed:
         cut = self._cutter(rows)
-        pieces = [task("queries", cut, self._part(number)) for number in self._holding(rows)]
+        pieces = mapped("queries", cut, map(self._part, self._holding(rows)))
         return task("queries", partial(_joined, self._align, rows, self._sketches), pieces)
 
     def keep_ready(self, rows: range) -> None:

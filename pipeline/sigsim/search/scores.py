@@ -9,6 +9,8 @@ import pandas as pd
 from sigsim.errors import ResultTooLargeError
 from sigsim.inputs.options import row_ranges
 from sigsim.runtime.engine import compute
+from sigsim.runtime.rates import metered
+from sigsim.runtime.tasks import mapped
 from sigsim.search.alignment import accepted_rows, prepare_queries
 from sigsim.search.hits import refusing_overflow
 from sigsim.search.options import BYTES_A_HIT, ScoringOptions, most_hits
@@ -17,7 +19,7 @@ from sigsim.search.scales import Scales
 from sigsim.table.arrays import empty_like_blocks, row_chunks, stack_chunks
 from sigsim.table.metadata import stack, to_pandas
 from sigsim.table.partition import Partition
-from sigsim.table.sources import Needs, task
+from sigsim.table.sources import Needs
 from sigsim.table.table import Table
 from sigsim_kernels.arrays import Array, to_host
 from sigsim_kernels.metrics import Formula, Scoring
@@ -49,10 +51,10 @@ def distance_frame(table: Table, options: ScoringOptions) -> pd.DataFrame:
         )
     blocks = score_array(table, queries).to_delayed()
     parts = table.source.partitions(Needs(signatures=False))
-    tasks = [task("gather", to_host, block) for block in blocks.ravel()]
-    results = compute([*tasks, *(task("ids", _ids, part) for part in parts)], gpu=table.device.gpu)
+    gathering = mapped("gather", to_host, blocks.ravel())
+    results = compute([*gathering, *mapped("ids", _ids, parts)], gpu=table.device.gpu)
     step = blocks.shape[1]
-    distances = np.block([list(results[i : i + step]) for i in range(0, len(tasks), step)]).T
+    distances = np.block([list(results[i : i + step]) for i in range(0, len(gathering), step)]).T
     if options.absolute:
         np.abs(distances, out=distances)
     np.subtract(1, distances, out=distances)
@@ -60,12 +62,12 @@ def distance_frame(table: Table, options: ScoringOptions) -> pd.DataFrame:
         # The two sides may be summed differently, and SciPy insists on exact symmetry.
         distances = np.minimum(distances, distances.T)
         np.fill_diagonal(distances, distances.diagonal().round())
-    ids = pd.Index(to_pandas(stack(results[len(tasks) :]))[table.id_column])
+    ids = pd.Index(to_pandas(stack(results[len(gathering) :]))[table.id_column])
     return pd.DataFrame(distances, ids, ids, copy=False)
 
 
 def _score(scoring: Scoring, scales: Scales | None, part: Partition, queries: Batch) -> Array:
-    with refusing_overflow(part):
+    with refusing_overflow(part), metered(part.rows, queries.block.rows):
         if scales:
             return scales.score(part, queries.block, queries.scaled, scoring)
         return score_block(part.block_for(scoring), queries.block, scoring)

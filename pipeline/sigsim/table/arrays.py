@@ -11,8 +11,9 @@ from dask.delayed import Delayed
 
 from sigsim.errors import InputError
 from sigsim.runtime.spilling import measure_sparse_blocks, measure_sparse_blocks_on_workers
+from sigsim.runtime.tasks import tasks
 from sigsim.table.partition import Partition
-from sigsim.table.sources import Needs, task
+from sigsim.table.sources import Needs
 from sigsim.table.table import Table
 from sigsim_kernels.arrays import Array, array_module, converted, module_of, to_device
 from sigsim_kernels.blocks import Csr
@@ -32,9 +33,10 @@ def stack_chunks(
     meta: Any,
     *dependencies: Delayed,
 ) -> da.Array:
+    blocks = tasks(name, ((function, part, *dependencies) for part, _ in chunks))
     arrays = [
-        da.from_delayed(task(name, function, part, *dependencies), (rows, *row_shape), meta=meta)
-        for part, rows in chunks
+        da.from_delayed(block, (rows, *row_shape), meta=meta)
+        for block, (_, rows) in zip(blocks, chunks, strict=True)
     ]
     return da.concatenate(arrays)
 

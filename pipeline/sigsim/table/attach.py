@@ -19,9 +19,10 @@ import pyarrow.compute as pc
 from dask.delayed import Delayed
 
 from sigsim.errors import InputError, listed
+from sigsim.runtime.tasks import mapped, task
 from sigsim.table.metadata import ARROW_ERRORS, find_column, free_name
 from sigsim.table.partition import Partition
-from sigsim.table.sources import Needs, Source, Step, task
+from sigsim.table.sources import Needs, Source, Step
 from sigsim.table.space import loose
 from sigsim.table.table import Table
 
@@ -70,7 +71,7 @@ def attach(table: Table, metadata: Metadata, *, by_key: bool) -> Table:
     if by_key and metadata.key and loose(metadata.key) in map(loose, names):
         key = find_column(metadata.key, names, table.name)
     parts = table.source.partitions(Needs((key,), signatures=False))
-    keys = table.source.compute([task("keys", partial(_keys, key), part) for part in parts])
+    keys = table.source.compute(mapped("keys", partial(_keys, key), parts))
     chunks = [chunk for each in keys for chunk in each.values.chunks]
     values = pa.chunked_array(chunks, table.schema.field(key).type)
     if by_key:

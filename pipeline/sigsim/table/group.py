@@ -23,6 +23,7 @@ class Group:
     def __init__(self, parts: Sequence[Partition]) -> None:
         self.parts = parts
         self._starts = np.cumsum([0, *(part.rows for part in parts)])
+        self.rows = int(self._starts[-1])
         self._numbers = np.array([part.number for part in parts])
         self._columns: dict[str, pa.ChunkedArray] = {}
 

@@ -13,11 +13,12 @@ import pandas as pd
 import pyarrow as pa
 
 from sigsim.errors import InputError
+from sigsim.runtime.tasks import blocks_of, task
 from sigsim.table.arrays import row_chunks
 from sigsim.table.frames import cudf_frame, lazy_frame, pandas_frame
 from sigsim.table.metadata import column_names, is_cudf, require_distinct
 from sigsim.table.partition import Partition
-from sigsim.table.sources import Needs, blocks_of, task
+from sigsim.table.sources import Needs
 from sigsim.table.table import Table
 from sigsim_kernels.arrays import Array, on_gpu, to_host
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 import warnings
 from collections.abc import Iterable, Sequence
 from threading import Lock
@@ -13,7 +12,7 @@ from weakref import WeakValueDictionary
 import pandas as pd
 
 from sigsim.errors import SkippedRowWarning
-from sigsim.runtime.engine import active_client
+from sigsim.runtime.engine import active_client, this_worker
 from sigsim.table.partition import Partition
 from sigsim_kernels.errors import BadRowError
 
@@ -44,8 +43,17 @@ class SkipLog:
         if client := active_client():
             client.subscribe_topic(TOPIC, _on_event)
 
+    def restore(self, rows: Iterable[Sequence[Any]]) -> None:
+        """What an earlier run of the same work found."""
+        _record(self.token, [Skipped(*each) for each in rows])
+
+    def found(self) -> list[Skipped]:
+        """So far, in the table's order."""
+        with _recording:
+            return sorted(self.rows.values(), key=lambda each: each[:2])
+
     def frame(self) -> pd.DataFrame:
-        rows = [each[2:] for _, each in sorted(self.rows.items())]
+        rows = [each[2:] for each in self.found()]
         return pd.DataFrame(rows, columns=["id", "place", "reason"])
 
 
@@ -58,22 +66,11 @@ def report(token: str, part: Partition, faults: Iterable[BadRowError]) -> None:
         skipped.append(
             Skipped(part.number, row, id if id is None else str(id), place, fault.reason)
         )
-    if worker := _this_worker():
+    if worker := this_worker():
         # It travels the way of the task's own result, and ahead of it.
         worker.log_event(TOPIC, {"token": token, "rows": [list(each) for each in skipped]})
     else:
         _record(token, skipped)
-
-
-def _this_worker() -> Any:
-    if "distributed" not in sys.modules:
-        return None
-    from distributed import get_worker
-
-    try:
-        return get_worker()
-    except ValueError:
-        return None
 
 
 def _on_event(event: tuple[float, dict[str, Any]]) -> None:

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 from dask.delayed import Delayed
 
+from sigsim.runtime.tasks import mapped, task
 from sigsim.table.group import Group
 from sigsim.table.partition import NEGATIVE, Partition
 from sigsim.table.skips import SkipLog, report
-from sigsim.table.sources import Needs, Source, Step, task
+from sigsim.table.sources import Needs, Source, Step
 from sigsim.table.space import FeatureSpace
 from sigsim_kernels.arrays import within_runs
 from sigsim_kernels.encode import negative_rows, refuse_negative, without_negatives
@@ -30,7 +31,7 @@ class Filtered(Step):
     def partitions(self, needs: Needs) -> list[Delayed]:
         wider = needs._replace(columns=(*needs.columns, *self._predicate.columns))
         keep = partial(_filter, self._predicate, needs.signatures)
-        return [task("where", keep, part) for part in self._parent.partitions(wider)]
+        return mapped("where", keep, self._parent.partitions(wider))
 
 
 class Taken(Step):
@@ -58,7 +59,7 @@ class Normalized(Step):
         parts = self._parent.partitions(needs._replace(tuned=False))
         if not needs.signatures:
             return parts
-        return [task("normalize", partial(_normalize, needs.tuned), part) for part in parts]
+        return mapped("normalize", partial(_normalize, needs.tuned), parts)
 
 
 class WithoutNegatives(Step):
@@ -77,7 +78,7 @@ class WithoutNegatives(Step):
         self._skips.listen()
         skip = partial(_skip_negatives, self._skips.token)
         parts = self._parent.partitions(needs._replace(signatures=True))
-        return [task("skip", skip, part) for part in parts]
+        return mapped("skip", skip, parts)
 
 
 class Rearranged(Step):
@@ -87,7 +88,7 @@ class Rearranged(Step):
 
     def partitions(self, needs: Needs) -> list[Delayed]:
         parts = self._parent.partitions(needs._replace(tuned=False))
-        return [task("align", self._move, part) for part in parts] if needs.signatures else parts
+        return mapped("align", self._move, parts) if needs.signatures else parts
 
 
 class RefusingNegatives(Step):
@@ -97,7 +98,7 @@ class RefusingNegatives(Step):
 
     def partitions(self, needs: Needs) -> list[Delayed]:
         parts, check = self._parent.partitions(needs), partial(_refuse_negatives, self._objection)
-        return [task("check", check, part) for part in parts] if needs.signatures else parts
+        return mapped("check", check, parts) if needs.signatures else parts
 
 
 def _rearrange(places: np.ndarray, space: FeatureSpace, part: Partition) -> Partition:

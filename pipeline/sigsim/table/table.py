@@ -13,11 +13,12 @@ import pyarrow as pa
 from sigsim.errors import InputError, ResultTooLargeError, require_columns
 from sigsim.runtime.devices import Device
 from sigsim.runtime.memory import worker_bytes
+from sigsim.runtime.tasks import mapped
 from sigsim.table.group import Group
 from sigsim.table.metadata import column_names, stack
 from sigsim.table.partition import Origin, Partition
 from sigsim.table.skips import SkipLog
-from sigsim.table.sources import InProcess, Needs, Source, task
+from sigsim.table.sources import InProcess, Needs, Source
 from sigsim.table.space import SCALED, FeatureSpace, Form, SpaceUnion
 from sigsim.table.steps import (
     Filtered,
@@ -51,6 +52,11 @@ class Input(NamedTuple):
     positions: range | None  # if they serve as ids
     sources: frozenset[str]  # for a library, the digests of all that it holds
     file: File | None = None
+
+    @property
+    def rows(self) -> int:
+        """A file's are known; a Dask frame's may not be."""
+        return sum(length or 0 for length in self.lengths)
 
 
 class Library(NamedTuple):
@@ -140,10 +146,14 @@ class Table:
             return self
         return replace(self, source=Taken(self.source, starts, rows), reopen=None)
 
+    def outline(self) -> Table:
+        """With no rows, to plan on. Nothing can be computed of it."""
+        return replace(self, source=Source(1, gpu=False, lengths=[0]), skips=None)
+
     def on_host(self) -> Table:
         """A small table, with its ids alone, held by this process and tied to no source."""
         parts = self.source.partitions(Needs(tuned=False))
-        every = self.source.compute([task("gather", _on_host, part) for part in parts])
+        every = self.source.compute(mapped("gather", _on_host, parts))
         held = [part for part in every if part.rows] or [every[0]]
         metadata = stack([part.metadata.select(self._always_read) for part in held])
         block = concatenate([part.block for part in held])
@@ -166,8 +176,7 @@ class Table:
         """Whole columns, in this process."""
         wanted = self.checked_columns(names)
         parts = self.source.partitions(Needs(wanted, signatures=False))
-        tasks = [task("gather", partial(_columns, wanted), part) for part in parts]
-        return stack(self.source.compute(tasks))
+        return stack(self.source.compute(mapped("gather", partial(_columns, wanted), parts)))
 
     def without_negatives(self) -> Table:
         """Under on_error="skip", without the rows that a min-based metric would refuse."""

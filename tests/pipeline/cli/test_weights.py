@@ -1,7 +1,7 @@
 import pytest
 
 from sigsim import InputError
-from sigsim.cli.weights import read_weights
+from sigsim.steps.weights import read_weights
 
 
 def read(tmp_path, text, encoding="utf-8"):

@@ -20,6 +20,7 @@ import pytest
 import sigsim
 from reference import columns, matrix
 from sigsim.library import folder
+from sigsim.library.target import library_at
 
 OLD, NEW = [[1, 2], [3, 4]], [[5, 6.5]]
 KILLED_AT_EACH_STEP = """
@@ -138,7 +139,7 @@ def test_writers_take_turns_while_readers_see_whole_versions(path):
 
 def test_a_writer_waits_only_so_long(path):
     with (
-        folder.writing(folder.locate(path)),
+        folder.writing_to_folder(library_at(path)),
         dask.config.set({"sigsim.lock-timeout": 0.1}),
         ThreadPoolExecutor(1) as pool,
         pytest.raises(TimeoutError, match="another writer has held"),
@@ -149,7 +150,7 @@ def test_a_writer_waits_only_so_long(path):
 def test_a_writer_outlasts_a_first_write_that_fails(tmp_path, caplog):
     caplog.set_level("INFO", "sigsim")
     with ThreadPoolExecutor(1) as pool:
-        with folder.writing(folder.locate(tmp_path / "a.sigs")):
+        with folder.writing_to_folder(library_at(tmp_path / "a.sigs")):
             waiter = pool.submit(sigsim.from_array(NEW).write, tmp_path / "a.sigs")
             while "waiting" not in caplog.text and not waiter.done():
                 time.sleep(0.01)

@@ -70,7 +70,7 @@ def test_neighbors_are_tiled_over_the_workers(device, monkeypatch, tmp_path):
         library = sigsim.from_array(ROWS, partition_rows=450)
         with get_task_stream(client) as stream:
             assert_same(library.neighbors(k=5), expected)
-        searches = [task for task in stream.data if key_split(task["key"]) == "search"]
+        searches = [task for task in stream.data if key_split(task["key"]) == "score"]
         assert len({task["worker"] for task in searches}) == 2
         for table in (library, library.persist()):
             table.neighbors(k=5, compute=False).to_parquet(tmp_path, write_index=False)

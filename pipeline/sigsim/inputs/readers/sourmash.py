@@ -19,8 +19,9 @@ from sigsim.inputs.limits import read_document, require_document_size
 from sigsim.inputs.options import PARTITION_BYTES, Options
 from sigsim.inputs.pieces import DEFAULT_ID, Contents, Loaded, Piece
 from sigsim.runtime.devices import Device
+from sigsim.runtime.tasks import call_all
 from sigsim.table.partition import Origin
-from sigsim.table.sources import Needs, call_all
+from sigsim.table.sources import Needs
 from sigsim.table.space import SCALED, FeatureSpace, Form
 from sigsim_kernels.arrays import running_starts
 from sigsim_kernels.blocks import HASHED_WIDTH, Csr

@@ -21,8 +21,8 @@ from sigsim.errors import InputError
 from sigsim.inputs import limits
 from sigsim.inputs.options import Options
 from sigsim.inputs.text.encoding import NotUtf8Error, Text
+from sigsim.runtime.tasks import call_all
 from sigsim.table.partition import Origin
-from sigsim.table.sources import call_all
 
 SAMPLE_BYTES = 1 << 20
 FEWEST_HEAD_LINES, HEAD_LINES = 6, 200

@@ -16,7 +16,7 @@ from sigsim.inputs.text import roles
 from sigsim.inputs.text.cells import Cell
 from sigsim.inputs.text.sheet import Cells, Numbers, Sheet
 from sigsim.runtime.engine import compute
-from sigsim.table.sources import task
+from sigsim.runtime.tasks import task
 from sigsim_kernels.errors import BadRowError
 
 

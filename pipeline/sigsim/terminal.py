@@ -2,12 +2,20 @@
 
 import sys
 from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
 
 from sigsim.errors import printable
+from sigsim.redaction import redacted
 
 
 def tell(message: str) -> None:
-    print(f"sigsim: {printable(message)}", file=sys.stderr)
+    """On standard error; with the time, unless someone is watching."""
+    when = "" if sys.stderr.isatty() else f"{timestamp()} "
+    sys.stderr.write(f"{when}sigsim: {printable(redacted(message))}\n")  # whole, among threads
+
+
+def timestamp() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def print_facts(facts: Sequence[tuple[str, object]]) -> None:

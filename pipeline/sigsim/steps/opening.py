@@ -1,61 +1,64 @@
 """Open the library and the queries that a command line names."""
 
 import json
+import logging
 import os
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields, replace
 from importlib.util import find_spec
-from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from sigsim.cli.options import READING, comma_list
-from sigsim.cli.terminal import tell
-from sigsim.cli.weights import read_weights
 from sigsim.errors import InputError, MissingFileError
-from sigsim.inputs.files import File, find_files, suffix_of
+from sigsim.inputs.files import File, suffix_of
 from sigsim.inputs.formats import FORMATS, read_files, unused_options
 from sigsim.inputs.metadata_files import read_metadata
 from sigsim.inputs.molecules import smiles_fault
 from sigsim.inputs.options import Options
+from sigsim.redaction import note_secrets
 from sigsim.runtime.devices import Device, resolve_device
 from sigsim.search.alignment import molecule_queries
 from sigsim.search.options import ScoringOptions
+from sigsim.steps.weights import read_weights
 from sigsim.table.attach import attach
 from sigsim.table.table import Table
 
+log = logging.getLogger("sigsim")
+
 Queries = Sequence[File] | str  # files, or a SMILES
+Finder = Callable[[str | Sequence[str]], list[File]]
 
 
-def storage_options(asked: SimpleNamespace) -> dict[str, Any]:
+def storage_options(given: str | Mapping[str, Any] | None) -> Mapping[str, Any]:
     try:
-        options = json.loads(asked.storage_options or "{}")
+        options = json.loads(given or "{}") if isinstance(given, str | None) else given
     except ValueError:
         options = None
-    if not isinstance(options, dict):  # not shown, as it may hold a secret
+    if not isinstance(options, Mapping):  # not shown, as it may hold a secret
         raise InputError('--storage-options takes a JSON object, such as {"anon": true}')
+    note_secrets(storage_options=options)
     return options
 
 
-def files_named(paths: str | Sequence[str], asked: SimpleNamespace) -> list[File]:
-    return find_files(paths, FORMATS, storage_options(asked))
+def comma_list(given: str | Sequence[str] | None) -> tuple[str, ...]:
+    if not isinstance(given, str):
+        return tuple(given or ())
+    return tuple(name.strip() for name in given.split(",")) if given else ()
 
 
-def input_paths(asked: SimpleNamespace, files: Sequence[File]) -> list[Path]:
-    """All that the command reads on this machine, and so must not write."""
-    others = [each for each in (asked.weights, asked.query_weights, asked.metadata) if each]
-    return [Path(each) for each in (*(file.path for file in files if file.local), *others)]
-
-
-def scoring_options(asked: SimpleNamespace) -> ScoringOptions:
-    ours, theirs = map(read_weights, (asked.weights, asked.query_weights))
+def scoring_options(asked: SimpleNamespace, *, weighted: bool = True) -> ScoringOptions:
+    """Unless `weighted`, no file is read."""
+    ours, theirs = map(
+        read_weights, (asked.weights, asked.query_weights) if weighted else [None] * 2
+    )
     return ScoringOptions(
         asked.metric, asked.alpha, asked.beta, ours, theirs, asked.max_lag, asked.absolute
     )
 
 
 def given_options(asked: SimpleNamespace) -> Options:
-    given = {name: getattr(asked, name) for name in READING}
+    names = {field.name for field in fields(Options)} - {"library"}  # there, what is inherited
+    given = {name: value for name, value in vars(asked).items() if name in names}
     given["signature"] = comma_list(asked.signature)
     return Options(**given)
 
@@ -63,28 +66,27 @@ def given_options(asked: SimpleNamespace) -> Options:
 def open_library(files: Sequence[File], options: Options, asked: SimpleNamespace) -> Table:
     table = read_files(files, options, resolve_device(asked.device))
     if asked.metadata is not None:
-        wanted = Options(id=asked.metadata_on, sheet=asked.metadata_sheet)
-        metadata = read_metadata(asked.metadata, wanted, storage_options(asked))
-        by_key = asked.metadata_on is not None or bool(metadata.key and table.has_ids)
+        key = asked.metadata_on
+        wanted = Options(id=key or None, sheet=asked.metadata_sheet)
+        metadata = read_metadata(asked.metadata, wanted, storage_options(asked.storage_options))
+        by_key = bool(metadata.key and table.has_ids if key is None else key)
         table = attach(table, metadata, by_key=by_key)
-        tell(f"joined {metadata.name} {f'on {metadata.key!r}' if by_key else 'by position'}")
-    elif asked.metadata_on is not None or asked.metadata_sheet is not None:
-        raise InputError("--metadata-on and --metadata-sheet go with --metadata FILE")
-    return table if asked.where is None else table.where(asked.where)
+        log.info("joined %s %s", metadata.name, f"on {metadata.key!r}" if by_key else "by position")
+    table = table if asked.where is None else table.where(asked.where)
+    return table.normalize() if getattr(asked, "normalize", False) else table
 
 
-def find_queries(asked: SimpleNamespace) -> Queries:
-    if asked.queries is None:
-        if asked.query_smiles is None:
-            raise InputError("give the queries: --queries FILE, or --queries SMILES")
+def find_queries(asked: SimpleNamespace, find: Finder) -> Queries:
+    if (text := asked.queries) is None:
         return asked.query_smiles
-    text = asked.queries
-    if suffix_of(text, FORMATS) or "://" in text or os.path.exists(text) or not find_spec("rdkit"):
-        return files_named(text, asked)
+    if not isinstance(text, str) or suffix_of(text, FORMATS) or "://" in text:
+        return find(text)
+    if os.path.exists(text) or not find_spec("rdkit"):
+        return find(text)
     if text.strip("*") and not smiles_fault(text):  # brackets are a glob's too
         return text
     try:
-        return files_named(text, asked)
+        return find(text)
     except MissingFileError as error:
         raise InputError(f"{error}; nor is it a molecule ({smiles_fault(text)})") from None
 
@@ -123,9 +125,3 @@ def open_queries(queries: Queries, options: Options, library: Table) -> Table:
     if isinstance(queries, str):
         return molecule_queries(library.as_library(), [queries], options)
     return read_files(queries, replace(options, library=library.as_library()), Device())
-
-
-def tell_skipped(*tables: Table) -> None:
-    for table in tables:
-        if table.skips and (count := len(table.skips.rows)):
-            tell(f"skipped {count:,} row{'s' * (count != 1)} of {table.name}")

@@ -1,17 +1,19 @@
 """Tell when the library on a command line is a record, along which templates are to slide."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from types import SimpleNamespace
 
-from sigsim.cli.opening import Queries
-from sigsim.cli.terminal import tell
 from sigsim.errors import InputError
 from sigsim.inputs.files import File
 from sigsim.inputs.formats import read_files
 from sigsim.inputs.options import Options
 from sigsim.inputs.readers.matrices import vector_length
 from sigsim.runtime.devices import Device
+from sigsim.steps.opening import Queries
+
+log = logging.getLogger("sigsim")
 
 SLID_METRICS = ("pearson", "xcorr")
 
@@ -39,5 +41,6 @@ def as_record(
         return options
     options = replace(options, width=width, step=options.step or 1)
     if width:
-        tell(f"{files[0].name} is a record: windows of {width:,} samples, step {options.step:,}")
+        windows = f"windows of {width:,} samples, step {options.step:,}"
+        log.info("%s is a record: %s", files[0].name, windows)
     return options

@@ -1,74 +1,45 @@
-"""Write results as they come. A file appears whole or not at all."""
+"""Write rows as they come, to a file or to standard output."""
 
 import csv
-import os
+import logging
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from itertools import chain
-from pathlib import Path
 from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from sigsim.cli.terminal import print_table, tell
-from sigsim.errors import InputError
+from sigsim.inputs.files import File
+from sigsim.steps.publishing import replacing
 from sigsim.table.metadata import to_pandas
+from sigsim.terminal import print_table
+
+log = logging.getLogger("sigsim")
 
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
-TABLES, PICTURES = (*SEPARATORS, ".parquet"), (".png", ".svg", ".pdf")
+TABLES = (*SEPARATORS, ".parquet")
 TERMINAL_ROWS = 1000
 # A spreadsheet runs such text. After + or -, a plain word or number can do no harm.
 FORMULA = r"^([=@\t\r]|[+-].*[^\w. -])"
 
 
-def check_output(
-    path: Path | None, inputs: Sequence[Path], suffixes: Sequence[str] = TABLES
-) -> None:
-    """Fail before the search, rather than after it."""
-    if path is None:
-        return
-    if path.suffix.lower() not in suffixes:
-        raise InputError(
-            f"the output {path} must end in {', '.join(suffixes[:-1])} or {suffixes[-1]}"
-        )
-    if path.is_dir() or not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
-        raise InputError(f"the output {path} must be a file in a folder that can be written to")
-    inputs = [each for each in inputs if each.exists()]
-    if any(path.parent.samefile(each) for each in inputs):
-        raise InputError(f"the output {path} must not be inside a library")
-    if path.exists() and any(path.samefile(each) for each in inputs):
-        raise InputError(f"the output {path} is also an input")
-
-
-def write_rows(batches: Iterator[pa.Table], path: Path | None, *, verbatim: bool) -> None:
+def write_rows(batches: Iterator[pa.Table], file: File | None, *, verbatim: bool = False) -> None:
     first = next(batches)
     batches = chain([first], batches)
-    if path is None and sys.stdout.isatty():
+    if file is None and sys.stdout.isatty():
         _show(batches, first.column_names)
-    elif path is None:
+    elif file is None:
         _write_text(batches, sys.stdout.buffer, ",", verbatim)
-    elif path.suffix.lower() in SEPARATORS:
-        with replacing(path) as stream:
-            _write_text(batches, stream, SEPARATORS[path.suffix.lower()], verbatim)
+    elif file.suffix in SEPARATORS:
+        with replacing(file) as stream:
+            _write_text(batches, stream, SEPARATORS[file.suffix], verbatim)
     else:
-        with replacing(path) as stream, pq.ParquetWriter(stream, first.schema) as writer:
+        with replacing(file) as stream, pq.ParquetWriter(stream, first.schema) as writer:
             for batch in batches:
                 writer.write_table(batch)
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    draft = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
-        with draft.open("wb") as stream:
-            yield stream
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _show(batches: Iterable[pa.Table], names: Sequence[str]) -> None:
@@ -79,7 +50,7 @@ def _show(batches: Iterable[pa.Table], names: Sequence[str]) -> None:
         count += batch.num_rows
     print_table(names, (row.values() for row in rows))
     if count > len(rows):
-        tell(f"these are the first {len(rows):,} of {count:,} rows; for all, use -o or a pipe")
+        log.info(f"these are the first {len(rows):,} of {count:,} rows; for all, use -o or a pipe")
 
 
 def _write_text(
@@ -105,7 +76,7 @@ def _write_text(
         )
     stream.flush()
     if marked:
-        tell(f"put ' before {marked:,} cells that a spreadsheet would run; see --verbatim")
+        log.info(f"put ' before {marked:,} cells that a spreadsheet would run; see --verbatim")
 
 
 def _as_cells(column: pa.ChunkedArray) -> Any:

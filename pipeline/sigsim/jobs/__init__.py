@@ -1,0 +1,1 @@
+"""Unattended runs: job files, what is remembered between runs, reports, and stopping."""

@@ -1,0 +1,126 @@
+"""The cluster that a run uses: starting or joining it, watching it, and its performance report."""
+
+import logging
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Event, Thread
+from typing import TYPE_CHECKING, Any
+
+from sigsim.inputs.files import File
+from sigsim.jobs.failures import Stopped
+from sigsim.jobs.report import Report
+from sigsim.jobs.settings import Settings
+from sigsim.jobs.watchdog import Watchdog
+from sigsim.redaction import masked
+from sigsim.runtime.devices import this_machine, worker_machines
+from sigsim.runtime.readiness import cluster_seconds, prepare
+from sigsim.steps.publishing import replacing
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+log = logging.getLogger("sigsim")
+
+POLL_SECONDS = 1
+
+
+def wants_cluster(settings: Settings, *, watched: bool) -> bool:
+    """One command on one GPU is quicker without. watched: someone may look at its dashboard."""
+    if settings.workers is not None:
+        return settings.workers > 0
+    if watched or settings.scheduler is not None or settings.new_cluster:
+        return True
+    if settings.device == "cpu" or not find_spec("dask_cuda"):
+        return False
+    return this_machine().gpus > 1 and not this_machine().problem
+
+
+@contextmanager
+def on_cluster(settings: Settings, report: Report, watchdog: Watchdog) -> Iterator[None]:
+    from sigsim.runtime.cluster import connect
+
+    # A worker's error comes back to us and is reported once.
+    for handler in logging.getLogger("distributed").handlers:
+        handler.setLevel(logging.CRITICAL)
+    options = {} if settings.scheduler else {"silence_logs": logging.CRITICAL}
+    options |= settings.new_cluster
+    with warnings.catch_warnings():  # the link below says where it has gone
+        warnings.filterwarnings("ignore", r"Port \d+ is already in use")
+        client = connect(
+            settings.scheduler, workers=settings.workers, device=settings.device, **options
+        )
+    with client:
+        workers, changes = worker_machines(), prepare(client)
+        report.cluster = facts = {
+            "scheduler": client.scheduler.address,
+            "dashboard": (link := _dashboard_link(client)),
+            "workers": len(workers),
+            "gpus": sorted({each.gpu_name for each in workers.values() if each.gpu_name}),
+            "workers_lost": 0,
+        }
+        count = f"{len(workers):,} worker{'s' * (len(workers) != 1)}"
+        log.info(
+            "%s at %s; %s",
+            count,
+            facts["scheduler"],
+            f"dashboard at {link}" if link else "no dashboard",
+        )
+        done = Event()
+        Thread(target=_watch_workers, args=(client, watchdog, done), daemon=True).start()
+        try:
+            yield
+        finally:
+            done.set()
+            facts["workers_lost"] = changes.left
+
+
+@contextmanager
+def performance_report(file: File) -> Iterator[None]:
+    """Also of a run that fails, but not of one that has to stop at once."""
+    import distributed
+
+    with TemporaryDirectory() as folder:
+        # With its scripts inline, so that it opens where there is no internet.
+        recorder = distributed.performance_report(
+            draft := Path(folder, "report.html"), mode="inline"
+        )
+
+        def publish() -> None:
+            recorder.__exit__(None, None, None)
+            with replacing(file) as stream:
+                stream.write(masked(draft.read_text()).encode())
+
+        recorder.__enter__()
+        try:
+            yield
+        except Exception:
+            with suppress(Exception):  # the run's own error matters more
+                publish()
+            raise
+        publish()
+
+
+def _dashboard_link(client: "Client") -> str | None:
+    try:
+        return client.dashboard_link
+    except (KeyError, AssertionError):
+        return None
+
+
+def _watch_workers(client: Any, watchdog: Watchdog, done: Event) -> None:
+    """A scheduler that has lost all its workers keeps their tasks waiting for ever."""
+    seconds, last_seen = cluster_seconds(), time.monotonic()
+    while not done.wait(POLL_SECONDS):
+        try:
+            present = bool(client.nthreads())
+        except Exception:  # a lost scheduler fails the run by itself
+            continue
+        if present:
+            last_seen = time.monotonic()
+        elif time.monotonic() - last_seen > seconds:
+            watchdog.stop(Stopped("failed", f"the cluster has had no workers for {seconds:g} s"))

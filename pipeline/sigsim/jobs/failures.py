@@ -1,0 +1,57 @@
+"""What to say of a run that did not finish, and its exit status."""
+
+import traceback
+from typing import NamedTuple
+
+from sigsim.errors import SigsimError
+from sigsim.terminal import tell
+
+# Their errors are the network's or the store's, and a traceback would add nothing.
+CLIENT_LIBRARIES = {"aiobotocore", "aiohttp", "botocore", "s3fs"}
+LOST_CLUSTER = {
+    "CommClosedError",
+    "FutureCancelledError",
+    "FuturesCancelledError",
+    "ClosedClientError",
+}
+
+
+class Stopped(BaseException):
+    """From outside. No `except Exception` may hold it up."""
+
+    def __init__(self, status: str, reason: str) -> None:
+        super().__init__(reason)
+        self.status = status
+
+
+class Failure(NamedTuple):
+    status: str
+    exit_status: int
+    message: str
+    trace: str = ""  # of a fault that nothing here foresaw
+
+    def tell(self) -> None:
+        for line in self.trace.splitlines():
+            tell(line)
+        tell(f"{'error' if self.exit_status == 2 else self.status}: {self.message}")
+
+
+def failure_of(error: BaseException) -> Failure:
+    kind = type(error)
+    where = "".join(f"{note}: " for note in getattr(error, "__notes__", ()) if note[:5] == "step ")
+    if isinstance(error, Stopped):
+        return Failure(error.status, 1, f"{where}{error}")
+    if isinstance(error, KeyboardInterrupt):
+        return Failure("stopped", 130, f"{where}interrupted")
+    if isinstance(error, SigsimError):
+        return Failure("failed", 2, f"{where}{error}")
+    if kind.__name__ == "KilledWorker":
+        cause = "most likely for want of memory; try a smaller --partition-rows"
+        return Failure("failed", 1, f"{where}each worker that took one task died, {cause}")
+    if kind.__name__ in LOST_CLUSTER:
+        return Failure("failed", 1, f"{where}the connection to the cluster was lost")
+    if isinstance(error, OSError):
+        return Failure("failed", 1, f"{where}{error}")
+    foreseen = kind.__module__.partition(".")[0] in CLIENT_LIBRARIES
+    trace = "" if foreseen else "".join(traceback.format_exception(error))
+    return Failure("failed", 1, f"{where}{kind.__name__}: {error}", trace)
