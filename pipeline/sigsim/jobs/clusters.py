@@ -3,19 +3,22 @@
 import logging
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Event, Thread
 from typing import TYPE_CHECKING, Any
 
+import psutil
+
 from sigsim.inputs.files import File
 from sigsim.jobs.failures import Stopped
 from sigsim.jobs.report import Report
 from sigsim.jobs.settings import Settings
-from sigsim.jobs.watchdog import Watchdog
+from sigsim.jobs.watchdog import Watchdog, later
 from sigsim.redaction import masked
 from sigsim.runtime.devices import this_machine, worker_machines
 from sigsim.runtime.readiness import cluster_seconds, prepare
@@ -27,6 +30,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("sigsim")
 
 POLL_SECONDS = 1
+CLOSING_SECONDS = 0.5  # by which a nanny knows not to start another worker
 
 
 def wants_cluster(settings: Settings, *, watched: bool) -> bool:
@@ -74,13 +78,17 @@ def on_cluster(settings: Settings, report: Report, watchdog: Watchdog) -> Iterat
         Thread(target=_watch_workers, args=(client, watchdog, done), daemon=True).start()
         try:
             yield
+        except BaseException:
+            if client.cluster:  # closing it would wait for tasks that no one wants any more
+                later(CLOSING_SECONDS, partial(_kill, list(client.cluster.workers.values())))
+            raise
         finally:
             done.set()
             facts["workers_lost"] = changes.left
 
 
 @contextmanager
-def performance_report(file: File) -> Iterator[None]:
+def performance_report(file: File, title: str) -> Iterator[None]:
     """Also of a run that fails, but not of one that has to stop at once."""
     import distributed
 
@@ -91,7 +99,8 @@ def performance_report(file: File) -> Iterator[None]:
         )
 
         def publish() -> None:
-            recorder.__exit__(None, None, None)
+            # Left to itself, it would show this function as the calling code.
+            distributed.default_client().sync(recorder.__aexit__, None, None, None, code=title)
             with replacing(file) as stream:
                 stream.write(masked(draft.read_text()).encode())
 
@@ -103,6 +112,13 @@ def performance_report(file: File) -> Iterator[None]:
                 publish()
             raise
         publish()
+
+
+def _kill(nannies: Sequence[Any]) -> None:
+    for nanny in nannies:
+        with suppress(psutil.Error):
+            if process := nanny.pid:  # None once it has ended
+                psutil.Process(process).kill()
 
 
 def _dashboard_link(client: "Client") -> str | None:

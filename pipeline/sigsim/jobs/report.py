@@ -64,7 +64,7 @@ class Entry:
 
 class Report:
     def __init__(self, command: str) -> None:
-        self._command, self._started, self._start = command, timestamp(), time.monotonic()
+        self.command, self._started, self._start = command, timestamp(), time.monotonic()
         self.job: str | None = None
         self.cluster: dict[str, Any] | None = None
         self.entries: list[Entry] = []
@@ -79,7 +79,7 @@ class Report:
             "status": status,
             "exit_status": (failure.exit_status if failure else 0) if ended else None,
             "error": failure and failure.message,
-            "command": self._command,
+            "command": self.command,
             "job": self.job,
             "host": platform.node(),
             "started": self._started,

@@ -86,7 +86,7 @@ class Session:
         self.exits.enter_context(on_cluster(self.settings, self.report, self.watchdog))
         if file and not self._dry:
             make_parents(file)
-            self.exits.enter_context(performance_report(file))
+            self.exits.enter_context(performance_report(file, f"sigsim {self.report.command}"))
 
     def save_report(self, status: str = "running", error: BaseException | None = None) -> None:
         if file := self.files.get("report"):

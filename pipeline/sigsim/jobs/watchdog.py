@@ -60,7 +60,7 @@ class Watchdog:
         """Counted from the start of the run."""
         left = max(0, self._started + seconds - time.monotonic())
         cause = Stopped("timed out", f"the run has taken longer than --timeout, {seconds:g} s")
-        self._timer = _later(left, partial(self.stop, cause))
+        self._timer = later(left, partial(self.stop, cause))
         # This one needs no Python, in case compiled code holds on to the interpreter.
         faulthandler.dump_traceback_later(left + GRACE_SECONDS + LAST_WORDS_SECONDS, exit=True)
 
@@ -77,7 +77,7 @@ class Watchdog:
             self._unraisable(lost)
             return
         self._raised = False
-        _later(AGAIN_SECONDS, _signal_main_thread)
+        later(AGAIN_SECONDS, _signal_main_thread)
 
     def _interrupt(self, number: int, frame: object) -> None:
         if not self._raised:  # a second signal must not cut the tidying short
@@ -95,7 +95,7 @@ class Watchdog:
                     return
             cause = self._noted_cause()
             time.sleep(GRACE_SECONDS)
-        _later(LAST_WORDS_SECONDS, partial(os._exit, 1))
+        later(LAST_WORDS_SECONDS, partial(os._exit, 1))
         try:
             self._last_words(cause)
         finally:
@@ -103,7 +103,7 @@ class Watchdog:
             os._exit(1)
 
 
-def _later(seconds: float, function: Callable[[], object]) -> Timer:
+def later(seconds: float, function: Callable[[], object]) -> Timer:
     timer = Timer(seconds, function)
     timer.daemon = True
     timer.start()
