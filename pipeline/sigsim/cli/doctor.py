@@ -15,7 +15,14 @@ RAPIDS = {
     "dask_cuda": "a worker on each GPU",
     "cuml": "machine learning on the GPU",
 }
-OPTIONAL = {"rdkit": "chem", "biom": "bio", "sourmash": "bio", "matplotlib": "plot", "umap": "umap"}
+OPTIONAL = {
+    "rdkit": "chem",
+    "biom": "bio",
+    "sourmash": "bio",
+    "matplotlib": "plot",
+    "umap": "umap",
+    "s3fs": "s3",
+}
 
 
 def doctor() -> None:
