@@ -65,6 +65,7 @@ def test_deduplicate(command, digits, device):
     unique = sigsim.read("unique.sigs", device="cpu")
     firsts = pd.unique(order)
     assert columns(unique)["id"] == list(firsts // 2)
+    assert unique.columns == ["source_batch", "batch"]  # none to clash with a later job's
     np.testing.assert_array_equal(unique.to_dask_array(), images[firsts])
 
 

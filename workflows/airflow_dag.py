@@ -1,12 +1,12 @@
-"""The three jobs as a DAG for Airflow 3. sigsim may live in an environment of its own."""
+"""The three jobs as a DAG for Airflow 3.3. sigsim may live in an environment of its own."""
 
 import os
 import subprocess
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from airflow.exceptions import AirflowFailException
 from airflow.sdk import dag, task
+from airflow.sdk.exceptions import AirflowFailException
 
 SIGSIM = os.environ.get("SIGSIM", "/opt/sigsim/bin/sigsim")
 JOBS = Path(os.environ.get("SIGSIM_JOBS", "/srv/sigsim"))

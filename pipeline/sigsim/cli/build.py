@@ -13,6 +13,9 @@ Output = Annotated[
 ]
 Append = Annotated[bool, Option("--append", help="Add the inputs that the library lacks.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the library.")]
+DropColumns = Annotated[
+    str | None, Option(help="Metadata to leave out, as A,B.", rich_help_panel=shared.METADATA)
+]
 
 
 @shared.with_options(shared.OPENING, shared.RUNNING_OPTIONS)
@@ -22,11 +25,12 @@ def build(
     append: Append = False,
     overwrite: Overwrite = False,
     normalize: shared.Normalize = False,
+    drop_columns: DropColumns = None,
     **more: Any,
 ) -> None:
     """Store INPUTS as a library, which is read fast and can grow."""
     how = {"append": append, "overwrite": overwrite, "normalize": normalize}
-    run_command("build", inputs=inputs, output=output, **how, **more)
+    run_command("build", inputs=inputs, output=output, drop_columns=drop_columns, **how, **more)
 
 
 @shared.with_options(shared.OPENING, shared.RUNNING_OPTIONS)

@@ -12,7 +12,7 @@ from sigsim.errors import InputError, shortened
 
 REQUIRED = inspect.Parameter.empty
 # What the command line has to squeeze into one word, TOML can spell out.
-LISTS = ("library", "queries", "columns", "query_columns", "signature", "query_signature")
+LISTS = ("library", "queries", "columns", "signature")  # and names that end so
 TABLES = ("storage_options",)
 WANTED = {bool: "true or false", int: "a whole number", float: "a number"}
 
@@ -26,7 +26,7 @@ class Key(NamedTuple):
     def converted(self, value: Any) -> Any:
         """Text stands for any type, since that is what a variable gives."""
         many = self.kind == list[str]
-        if isinstance(value, list) and value and (many or self.name in LISTS):
+        if isinstance(value, list) and value and (many or self.name.endswith(LISTS)):
             return [self._one(str, each) for each in value]
         if isinstance(value, dict) and self.name in TABLES:
             return value

@@ -82,7 +82,8 @@ class Building(Step):
 
     def _open(self, old: Manifest | None) -> Table:
         options = replace(self.options, library=old and as_library(self.folder.name, old))
-        return self._opened("input", opening.open_library(self.files, options, self.asked))
+        table = self._opened("input", opening.open_library(self.files, options, self.asked))
+        return table.without_columns(opening.comma_list(self.asked.drop_columns))
 
 
 class Describing(Step):

@@ -139,6 +139,14 @@ class Table:
             selection=(*self.selection, expression),
         )
 
+    def without_columns(self, names: Sequence[str]) -> Table:
+        if not self.checked_columns(names):
+            return self
+        if needed := set(names).intersection(self._always_read):
+            raise InputError(f"{self.name} cannot do without its column {needed.pop()!r}")
+        schema = pa.schema(field for field in self.schema if field.name not in names)
+        return self.after_step(lambda table: table.without_columns(names), schema=schema)
+
     def take(self, rows: np.ndarray) -> Table:
         """`rows` are distinct and ascending."""
         starts = self.row_starts()

@@ -181,6 +181,11 @@ def test_a_dry_run_checks_a_step_against_a_library_that_is_yet_to_be_built(
     assert not (tmp_path / "a.sigs").exists()
 
 
+@pytest.mark.parametrize(("name", "message"), [("id", "cannot do without"), ("tags", "mean 'tag'")])
+def test_only_metadata_can_be_dropped(name, message, job):
+    assert message in job(f"{BUILD}drop-columns = '{name}'", "--dry-run")[2]
+
+
 def test_set_comes_before_the_environment_and_that_before_the_file(job, monkeypatch, tmp_path):
     text = (
         SEARCH.replace("hits", "${name}") + "k = '${top}'\n[variables]\ntop = 1\nday = 2026-01-31\n"
