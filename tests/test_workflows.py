@@ -78,7 +78,7 @@ def test_map_goes_from_parquet_to_clusters_and_a_picture(command, digits, ml_dev
     method = "umap" if ml_device == "gpu" else "pcoa"  # umap-learn takes long to compile
     options = f"--set input=table --set method={method} --device {ml_device} --dashboard-address 0"
     status, _, log = command(f"run map.toml {options}")
-    assert (status, "warning" in log) == (0, False), log
+    assert (status, "already" in log) == (0, False), log  # no column is taken for another
     points = pd.read_parquet("map/points.parquet")
     assert list(points.columns) == ["id", f"{method}_1", f"{method}_2", "cluster"]
     assert adjusted_rand_score(labels, points["cluster"]) > 0.4

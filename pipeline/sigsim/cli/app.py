@@ -8,6 +8,7 @@ import warnings
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 import sigsim
 from sigsim.cli.build import build, info
@@ -19,9 +20,20 @@ from sigsim.cli.stages import cluster, embed, pick
 from sigsim.jobs.failures import Stopped, failure_of
 from sigsim.terminal import tell
 
+
+class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Typer would show the extra arguments, which may be pieces of a secret."""
+        ctx.allow_extra_args = True
+        if extra := super().parse_args(ctx, args):
+            count = f"{len(extra):,} argument{'s' * (len(extra) > 1)}"
+            ctx.fail(f"{count} too many; put quotes around a glob, a filter or JSON")
+        return extra
+
+
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 for command in (search, neighbors, cluster, embed, pick, build, info, run, demo, doctor):
-    app.command()(command)
+    app.command(cls=_Command)(command)
 
 
 def _show_version(asked: bool) -> None:

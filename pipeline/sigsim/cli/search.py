@@ -11,12 +11,18 @@ from sigsim.jobs.session import run_command
 Queries = Annotated[
     str | None, Option(help="The queries, in any format that LIBRARY may have; or one SMILES.")
 ]
+Batches = Annotated[
+    str | None,
+    Option(help="Instead, search these batches of LIBRARY, as 7,9, each against those before it."),
+]
 
 
 @with_options(shared.SEARCHING, shared.OPENING, shared.OF_THE_QUERIES, shared.RUNNING_OPTIONS)
-def search(library: shared.Library, queries: Queries = None, **options: Any) -> None:
+def search(
+    library: shared.Library, queries: Queries = None, batches: Batches = None, **options: Any
+) -> None:
     """Find the rows of LIBRARY that are most similar to each query."""
-    run_command("search", library=library, queries=queries, **options)
+    run_command("search", library=library, queries=queries, batches=batches, **options)
 
 
 @with_options(shared.SEARCHING, shared.OPENING, shared.RUNNING_OPTIONS)

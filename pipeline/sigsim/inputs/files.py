@@ -108,9 +108,14 @@ class File(NamedTuple):
     def require_writable(self, *, parents: bool) -> None:
         """As far as can be told beforehand. parents: the folders above it will be made."""
         if not self.local:
-            bucket = self._replace(path=self.path.partition("/")[0])
-            if "s3" in self.protocols and not bucket.exists():
-                raise InputError(f"{self.name} cannot be written: the bucket does not exist")
+            try:
+                if "s3" in self.protocols:
+                    self.system.info(self.path.partition("/")[0])
+            except FileNotFoundError:
+                fault = "the bucket does not exist"
+                raise InputError(f"{self.name} cannot be written: {fault}") from None
+            except PermissionError:  # a policy may allow only what is under a prefix
+                pass
             return
         folder = self.path if os.path.isdir(self.path) else os.path.dirname(self.path)
         while parents and not os.path.lexists(folder):
@@ -176,6 +181,10 @@ def located(url: str, storage_options: Mapping[str, Any] | None) -> File:
     note_secrets(url, storage_options)
     name = public_name(url)
     try:
+        if "\0" in url:
+            raise ValueError("no name can hold a null character")
+        if "://" not in url:  # or fsspec would take a::b for a chain of file systems
+            return File(LocalFileSystem(), LocalFileSystem._strip_protocol(url), name)
         system, path = fsspec.url_to_fs(url, **storage_options or {})
     except (ValueError, ImportError) as error:
         extra = "; install sigsim's s3 extra" if "s3fs" in str(error) else ""

@@ -1,6 +1,7 @@
 """The cluster that a run uses: starting or joining it, watching it, and its performance report."""
 
 import logging
+import signal
 import time
 import warnings
 from collections.abc import Iterator, Sequence
@@ -19,9 +20,8 @@ from sigsim.jobs.failures import Stopped
 from sigsim.jobs.report import Report
 from sigsim.jobs.settings import Settings
 from sigsim.jobs.watchdog import Watchdog, later
-from sigsim.redaction import masked
 from sigsim.runtime.devices import this_machine, worker_machines
-from sigsim.runtime.readiness import cluster_seconds, prepare
+from sigsim.runtime.readiness import cluster_seconds, on_workers, prepare
 from sigsim.steps.publishing import replacing
 
 if TYPE_CHECKING:
@@ -60,6 +60,8 @@ def on_cluster(settings: Settings, report: Report, watchdog: Watchdog) -> Iterat
         )
     with client:
         workers, changes = worker_machines(), prepare(client)
+        if client.cluster:
+            on_workers(client, _ignore_interrupts)
         report.cluster = facts = {
             "scheduler": client.scheduler.address,
             "dashboard": (link := _dashboard_link(client)),
@@ -102,7 +104,7 @@ def performance_report(file: File, title: str) -> Iterator[None]:
             # Left to itself, it would show this function as the calling code.
             distributed.default_client().sync(recorder.__aexit__, None, None, None, code=title)
             with replacing(file) as stream:
-                stream.write(masked(draft.read_text()).encode())
+                stream.write(draft.read_bytes())
 
         recorder.__enter__()
         try:
@@ -129,14 +131,23 @@ def _dashboard_link(client: "Client") -> str | None:
 
 
 def _watch_workers(client: Any, watchdog: Watchdog, done: Event) -> None:
-    """A scheduler that has lost all its workers keeps their tasks waiting for ever."""
-    seconds, last_seen = cluster_seconds(), time.monotonic()
+    """A scheduler keeps tasks waiting for ever if its workers are all gone, or all paused."""
+    from sigsim.runtime.scheduler_plugin import stall
+
+    seconds, since, earlier = cluster_seconds(), time.monotonic(), None
     while not done.wait(POLL_SECONDS):
         try:
-            present = bool(client.nthreads())
+            held = client.run_on_scheduler(stall)
         except Exception:  # a lost scheduler fails the run by itself
             continue
-        if present:
-            last_seen = time.monotonic()
-        elif time.monotonic() - last_seen > seconds:
-            watchdog.stop(Stopped("failed", f"the cluster has had no workers for {seconds:g} s"))
+        if held is None or held != earlier:  # while they spill, they may yet go on
+            since, earlier = time.monotonic(), held
+        elif time.monotonic() - since > seconds:
+            paused = f"all workers have been paused for {seconds:g} s; raise their --memory-limit"
+            gone = f"the cluster has had no workers for {seconds:g} s"
+            watchdog.stop(Stopped("failed", paused if held else gone))
+
+
+def _ignore_interrupts() -> None:
+    """Ctrl-C reaches the workers too, but it is for the run to stop them."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)

@@ -4,10 +4,9 @@ import traceback
 from typing import NamedTuple
 
 from sigsim.errors import SigsimError
+from sigsim.redaction import plain_error
 from sigsim.terminal import tell
 
-# Their errors are the network's or the store's, and a traceback would add nothing.
-CLIENT_LIBRARIES = {"aiobotocore", "aiohttp", "botocore", "s3fs"}
 LOST_CLUSTER = {
     "CommClosedError",
     "FutureCancelledError",
@@ -50,8 +49,7 @@ def failure_of(error: BaseException) -> Failure:
         return Failure("failed", 1, f"{where}each worker that took one task died, {cause}")
     if kind.__name__ in LOST_CLUSTER:
         return Failure("failed", 1, f"{where}the connection to the cluster was lost")
-    if isinstance(error, OSError):
-        return Failure("failed", 1, f"{where}{error}")
-    foreseen = kind.__module__.partition(".")[0] in CLIENT_LIBRARIES
-    trace = "" if foreseen else "".join(traceback.format_exception(error))
+    if isinstance(plain := plain_error(error) or error, OSError):
+        return Failure("failed", 1, f"{where}{plain}")
+    trace = "".join(traceback.format_exception(error))
     return Failure("failed", 1, f"{where}{kind.__name__}: {error}", trace)

@@ -11,12 +11,15 @@ from sigsim.inputs.files import LIBRARY_SUFFIX, File
 from sigsim.jobs.job_file import JobFile, StepText
 from sigsim.jobs.keys import Grammar
 from sigsim.jobs.variables import Results
+from sigsim.redaction import public_name
 from sigsim.steps import step_of
 from sigsim.steps.building import Building
-from sigsim.steps.step import Pending, Step
+from sigsim.steps.finding import Pending
+from sigsim.steps.step import Step
 
 PATHS = ("state", "rejected", "report", "performance_report", "local_directory")
 INHERITED = ("device", "storage_options", "max_skipped")  # by the steps
+URLS = ("inputs", "library", "queries", "metadata", "output", "rejected", "plot")
 WITHOUT_EFFECT = ("device", "storage_options")  # on what a step writes
 
 
@@ -47,10 +50,10 @@ class Job:
         return step_of(text.command, options, pending)
 
     def decisive(self, text: StepText, step: Step) -> dict[str, Any]:
-        """Without defaults, so that a release with more options sees the same settings."""
+        """Without defaults or credentials, so that a new release or password changes nothing."""
         keys = self.file.keys(text)
         return {"command": text.command} | {
-            name: value
+            name: _public(value) if name in URLS else value
             for name, value in vars(step.asked).items()
             if value != keys[name].default and name not in WITHOUT_EFFECT
         }
@@ -75,24 +78,38 @@ class Job:
 
     def _refuse_clashes(self, steps: Sequence[Step]) -> None:
         named = [(text.name, step) for text, step in zip(self.texts, steps, strict=True)]
-        tables = [
+        written = [
             (number, name, file)
             for number, (name, step) in enumerate(named)
             for file in step.outputs.values()
-            if file.suffix != LIBRARY_SUFFIX
         ]
-        for (_, first, ours), (_, second, theirs) in combinations(tables, 2):
-            if ours.is_same(theirs):
-                raise InputError(f"the steps {first!r} and {second!r} both write {ours.name}")
-        for number, name, file in tables:
-            refuse_as_input(file, f"the step {name!r}", named[: number + 1])
+        for (_, first, ours), (number, second, theirs) in combinations(written, 2):
+            if ours.is_same(theirs) and not getattr(steps[number].asked, "append", False):
+                remedy = "; only an append may follow" * (ours.suffix == LIBRARY_SUFFIX)
+                raise InputError(
+                    f"the steps {first!r} and {second!r} both write {ours.name}{remedy}"
+                )
+        for number, name, file in written:
+            is_library = file.suffix == LIBRARY_SUFFIX  # which its own step knows from its inputs
+            refuse_as_input(file, f"the step {name!r}", named[: number + (not is_library)])
 
 
 def refuse_as_input(file: File, writer: str, readers: Sequence[tuple[str, Step]]) -> None:
-    """It would replace an input, or the next run would take it for one."""
     for name, step in readers:
         if step.would_read(file):
-            raise InputError(f"{writer} writes {file.name}, among the inputs of {name!r}")
+            remedy = (
+                'put the build first, and search with batches = "${BUILD.batches}"'
+                if file.suffix == LIBRARY_SUFFIX
+                else "write it elsewhere"
+            )
+            raise InputError(
+                f"{writer} writes {file.name}, among the inputs of {name!r}, so a second run "
+                f"would not give the same; {remedy}"
+            )
+
+
+def _public(value: str | list[str]) -> str | list[str]:
+    return public_name(value) if isinstance(value, str) else list(map(public_name, value))
 
 
 def results_of(step: Step, batches: Sequence[int]) -> dict[str, str]:
@@ -100,8 +117,7 @@ def results_of(step: Step, batches: Sequence[int]) -> dict[str, str]:
     results = {"output": step.asked.output}
     if isinstance(step, Building):
         numbers = list(map(str, batches or [0]))
-        results |= {"batches": ", ".join(numbers), "first-batch": numbers[0]}
-        results["last-batch"] = numbers[-1]
+        results |= {"batches": ",".join(numbers), "last-batch": numbers[-1]}
     return results
 
 

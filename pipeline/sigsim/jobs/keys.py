@@ -12,7 +12,7 @@ from sigsim.errors import InputError, shortened
 
 REQUIRED = inspect.Parameter.empty
 # What the command line has to squeeze into one word, TOML can spell out.
-LISTS = ("library", "queries", "columns", "signature")  # and names that end so
+LISTS = ("library", "queries", "batches", "columns", "signature")  # and names that end so
 TABLES = ("storage_options",)
 WANTED = {bool: "true or false", int: "a whole number", float: "a number"}
 

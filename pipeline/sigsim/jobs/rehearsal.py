@@ -23,9 +23,9 @@ def rehearse(runner: Runner) -> None:
         with naming(text):
             step = job.step(text, results, tuple(pending))
             done = runner.is_done(runner.memory(number, step), step)
-            stand_in = step.rehearse() if step.can_open and not done else None
+            stand_in = step.rehearse() if step.can_rehearse and not done else None
         verdict = "is unchanged, and will be skipped" if done else "will run"
-        verdict += "; its inputs can be opened only then" * (not step.can_open)
+        verdict += "; its inputs can be opened only then" * (not step.can_rehearse)
         given = job.file.filled(text, shown)
         typed = _command_line(text.command, given, job.file.keys(text))
         lines += [f"{number + 1}. {text.name} {verdict}", f"   {typed}"]

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import sigsim
 from sigsim.jobs.failures import Failure, failure_of
-from sigsim.redaction import redacted
+from sigsim.redaction import public_name, redacted
 from sigsim.terminal import timestamp
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ class Report:
         fields = {
             "status": status,
             "exit_status": (failure.exit_status if failure else 0) if ended else None,
-            "error": failure and failure.message,
+            "error": failure and redacted(failure.message),
             "command": self.command,
             "job": self.job,
             "host": platform.node(),
@@ -101,4 +101,4 @@ def _without_secrets(value: Any) -> Any:
         return list(map(_without_secrets, value))
     if isinstance(value, float) and not abs(value) < float("inf"):  # which JSON lacks
         return str(value)
-    return value if isinstance(value, int | float | None) else redacted(str(value))
+    return value if isinstance(value, int | float | None) else public_name(str(value))

@@ -15,14 +15,15 @@ from sigsim.jobs.job_file import JobFile
 from sigsim.jobs.keys import Grammar
 from sigsim.jobs.report import Entry
 from sigsim.jobs.session import Session
-from sigsim.jobs.state import Memory, digest_of, versions_of
+from sigsim.jobs.state import Memory
 from sigsim.runtime.locks import locked
 from sigsim.runtime.tasks import stage
 from sigsim.steps.building import Building
 from sigsim.steps.opening import storage_options
 from sigsim.steps.output import TABLES, write_rows
 from sigsim.steps.publishing import check_output, make_parents, output_at
-from sigsim.steps.step import REJECTED, Step
+from sigsim.steps.rejects import Rejects
+from sigsim.steps.step import Step
 
 log = logging.getLogger("sigsim")
 
@@ -59,19 +60,14 @@ class Runner:
 
     def __init__(self, session: Session, job: Job, *, force: bool) -> None:
         self.session, self.job, self._force = session, job, force
-        self._state = Path(job.settings["state"] or STATE).expanduser() / Path(job.file.name).stem
-        state = located(str(self._state), None)._replace(name=f"{self._state} (see --state)")
-        state.require_writable(parents=True)
+        state = located(str(job.settings["state"] or STATE), None)
+        if not state.local:
+            raise InputError(f"the state must be on a disk, not at {state.name}")
+        self._state = Path(state.path, Path(job.file.name).stem)
+        own = state._replace(path=str(self._state), name=f"{state.name} (see --state)")
+        own.require_writable(parents=True)
         self._checked = job.checked_steps()
         self._rejected = self._rejected_file()
-        written = [file for step in self._checked for file in step.outputs.values()]
-        # All that sets this run apart from another night's.
-        self._occasion = digest_of(
-            [
-                [job.decisive(text, step), versions_of(_other_than(written, step.inputs))]
-                for text, step in zip(job.texts, self._checked, strict=True)
-            ]
-        )
 
     def run(self) -> None:
         self._state.mkdir(parents=True, exist_ok=True)
@@ -104,21 +100,15 @@ class Runner:
 
     def memory(self, number: int, step: Step) -> Memory:
         text = self.job.texts[number]
-        settings = self.job.decisive(text, step)
-        # A search that comes before an append must not be repeated on the library that has grown.
-        later = [file for each in self._checked[number + 1 :] for file in each.outputs.values()]
-        steady = _other_than(later, step.inputs)
-        if any(map(step.would_read, later)):
-            settings["occasion"] = self._occasion
-        return Memory(self._state / text.name, step, settings, steady)
+        return Memory(self._state / text.name, step, self.job.decisive(text, step))
 
     def is_done(self, memory: Memory, step: Step) -> bool:
         """If not, its files are checked."""
-        done = not step.awaited and memory.is_done()
+        done = not step.find.awaited and memory.is_done()
         if done and not self._force:
             step.figures |= memory.figures
             return True
-        if isinstance(step, Building) and (done or memory.began_publishing):
+        if isinstance(step, Building) and memory.has_published:
             step.allow_repeat()
         step.check_files(parents=True)
         return False
@@ -148,17 +138,13 @@ class Runner:
     def _list_rejected(self) -> None:
         if self._rejected is None:
             return
-        tables = [pa.schema([("step", pa.large_string()), *REJECTED]).empty_table()]
+        tables = []
         for entry in self.session.report.entries:
-            rows = entry.step.rejected() if entry.step else REJECTED.empty_table()
+            rows = entry.step.rejected() if entry.step else Rejects().listed([])
             name = pa.repeat(pa.scalar(entry.name, pa.large_string()), len(rows))
             tables.append(rows.add_column(0, "step", name))
         make_parents(self._rejected)
         write_rows(iter([pa.concat_tables(tables)]), self._rejected)
-
-
-def _other_than(unwanted: Sequence[File], files: Sequence[File]) -> list[File]:
-    return [file for file in files if not any(map(file.is_same, unwanted))]
 
 
 def _summary(entry: Entry, step: Step) -> str:

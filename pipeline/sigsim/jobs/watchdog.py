@@ -73,11 +73,11 @@ class Watchdog:
 
     def _note_unraisable(self, lost: Any) -> None:
         """Python drops an exception that lands in a finaliser, so it is raised again."""
-        if not isinstance(lost.exc_value, Stopped):
+        if isinstance(lost.exc_value, Stopped):
+            self._raised = False
+            later(AGAIN_SECONDS, _signal_main_thread)
+        elif not self.stopping:  # or it is most likely what the first has left half done
             self._unraisable(lost)
-            return
-        self._raised = False
-        later(AGAIN_SECONDS, _signal_main_thread)
 
     def _interrupt(self, number: int, frame: object) -> None:
         if not self._raised:  # a second signal must not cut the tidying short

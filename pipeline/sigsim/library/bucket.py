@@ -27,7 +27,8 @@ class BucketWriting(Staging):
         super().__init__(folder)
         self._system = folder.system
         self._tag = self._tag_now()
-        self.in_doubt = False  # the manifest was sent, and may yet arrive
+        self._in_doubt = False  # parts or the manifest were sent, and may yet arrive
+        self._succeeded = False
 
     def begin(self) -> None:
         if self._tag is None:
@@ -42,19 +43,18 @@ class BucketWriting(Staging):
                 raise InputError(f"{self.folder.name} cannot be written safely: {fault}")
 
     def commit(self, manifest: Manifest) -> None:
-        manifest, moves = self.named(manifest)
+        (manifest, moves), self._in_doubt = self.named(manifest), True
         _each(lambda move: self._system.cp_file(*map(self._path, move)), moves.items())
         # Whoever wrote these began before this commit, so their own commit can only fail.
         earlier = self._listing()
         condition = {"mode": "create"} if self._tag is None else {"IfMatch": self._tag}
-        self.in_doubt = True
         try:
             text, path = manifest.to_json(), self._path(MANIFEST)
             self._system.pipe_file(path, text, chunksize=ONE_REQUEST_BYTES, **condition)
         except OSError:
             if not self._committed():  # a repeat of a request that did arrive is refused
                 raise
-        self.in_doubt = False
+        self._succeeded = True
         with suppress(Exception):  # the write has succeeded, and the next one tidies up
             self._tidy(earlier, {part.file for part in manifest.parts})
 
@@ -62,9 +62,9 @@ class BucketWriting(Staging):
         return self._tag_now() != self._tag and not self._committed()
 
     def clear_own(self) -> None:
-        if self.in_doubt and self._tag_now() == self._tag:
+        if self._in_doubt and not self._succeeded and self._tag_now() == self._tag:
             return
-        names, keep = self._listing(), self._committed()
+        names, keep = self._listing(), self._succeeded or self._committed()
         self._remove(name for name in names if _writer_of(name) == self.writer and not keep)
         self._remove(name for name in names if name.startswith(f"{STAGING}{self.writer}/"))
 

@@ -4,9 +4,9 @@ import io
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 from uuid import uuid4
 
 import numpy as np
@@ -25,6 +25,8 @@ SEGMENT_BYTES = 1 << 24  # each has a checksum; this is part of the format
 ROW_GROUP_BYTES = 1 << 24
 ROW_GROUP_ROWS = 1 << 17
 RETIRED = "_retired"
+
+Result = TypeVar("Result")
 
 
 @cache
@@ -89,6 +91,14 @@ def open_part(folder: File, part: Part) -> IO[bytes]:
     raise InputError(f"{folder.inside(part.file).name} is missing; {advice}")
 
 
+def read_part(folder: File, part: Part, read: Callable[[IO[bytes]], Result]) -> Result:
+    """Unlike an open file, an object does not follow its move to the retired parts."""
+    with suppress(FileNotFoundError), open_part(folder, part) as stream:
+        return read(stream)
+    with open_part(folder, part) as stream:
+        return read(stream)
+
+
 def damaged(folder: File, part: Part, cause: str) -> InputError:
     name = folder.inside(part.file).name
     return InputError(f"{name} is damaged: {cause}; restore it, or build the library again")
@@ -101,9 +111,12 @@ def checked_bytes(folder: File, part: Part, allocate: Callable[..., np.ndarray])
     def fetch(number: int) -> None:
         start = number * SEGMENT_BYTES
         segment = octets[start : start + SEGMENT_BYTES]
-        with open_part(folder, part) as stream:
+
+        def fill(stream: Any) -> None:
             stream.seek(start)
-            stream.readinto(segment.data)  # type: ignore[attr-defined]
+            stream.readinto(segment.data)
+
+        read_part(folder, part, fill)
         if xxhash.xxh3_64_hexdigest(segment.data) != part.checksums[number]:
             raise damaged(folder, part, f"the checksum of its bytes from {start:,} does not match")
 

@@ -30,6 +30,9 @@ log = logging.getLogger("sigsim")
 
 MOST_ATTEMPTS = 10
 
+# Told the inputs that had to be read, and whether they add rows. It may raise to keep those out.
+Approval = Callable[[Sequence[str], bool], None]
+
 
 class _Given(NamedTuple):
     name: str
@@ -48,29 +51,34 @@ class _Addition(NamedTuple):
 class Written(NamedTuple):
     rows_read: int  # of the inputs that had to be
     rows_added: int
-    batches: tuple[int, ...]  # that hold the inputs, whenever they were added
+    batches: tuple[int, ...]  # that the inputs were added as, now or earlier
 
 
 class _Holdings:
     """The sources that a library has. It remembers the batches of those that are asked for."""
 
     def __init__(self, manifest: Manifest) -> None:
-        self._batch_of = {
-            digest: batch.number
+        self._places = {
+            digest: (batch.number, source.name)
             for batch in manifest.batches
             for source in batch.sources
             for digest in (source.file_digest, source.rows_digest)
             if digest
         }
-        self.met: set[int] = set()
+        self._own, self._copied = set[int](), set[int]()
 
-    def has(self, *digests: str | None) -> bool:
+    def has(self, name: str, *digests: str | None) -> bool:
         """All of them."""
-        found = {self._batch_of.get(digest or "", 0) for digest in digests}
-        if not found or 0 in found:
+        found = [self._places[each] for each in digests if each in self._places]
+        if not found or len(found) < len(digests):
             return False
-        self.met |= found
+        for number, added_as in found:
+            (self._own if added_as == name else self._copied).add(number)
         return True
+
+    def batches(self, *new: int) -> tuple[int, ...]:
+        """A copy of an old file does not make that file's batch one of today's."""
+        return tuple(sorted({*self._own, *new} or self._copied))
 
 
 def write_library(
@@ -79,9 +87,8 @@ def write_library(
     *,
     append: bool,
     overwrite: bool,
-    approve: Callable[[int], None] = lambda rows: None,
+    approve: Approval = lambda read, changing: None,
 ) -> Written:
-    """`approve` is told how many rows were read, and may raise to keep them out."""
     check_target(folder, append=append, overwrite=overwrite)
     for _ in range(MOST_ATTEMPTS - 1):
         try:
@@ -95,9 +102,7 @@ def fit_into(table: Table, folder: File, old: Manifest | None) -> Fit:
     return fit_appended(table, folder.name, old) if old else fit_new(table)
 
 
-def _write(
-    table: Table, folder: File, append: bool, overwrite: bool, approve: Callable[[int], None]
-) -> Written:
+def _write(table: Table, folder: File, append: bool, overwrite: bool, approve: Approval) -> Written:
     with (writing_to_folder if folder.local else writing_to_bucket)(folder) as work:
         check_target(folder, append=append, overwrite=overwrite)  # another writer may be first
         old = read_manifest(folder) if append and is_written(folder) else None
@@ -110,10 +115,10 @@ def _write(
         given = _new_files(fit.table, held, append=append)
         added = _draft_new_sources(fit, given, held, work.staging)
         rows_read = sum(each.rows for each in given)
-        approve(rows_read)
+        approve([each.name for each in given], bool(added.sources))
         if old and not added.sources:
             log.info("%s is unchanged", folder.name)
-            return Written(rows_read, 0, tuple(sorted(held.met)))
+            return Written(rows_read, 0, held.batches())
         fit.warn()
         kept, drafts = manifest.parts, added.drafts
         if old and _stored_differently(old, manifest):
@@ -125,7 +130,7 @@ def _write(
         work.commit(manifest._replace(positions=added.positions, batches=batches, parts=parts))
     rows, total = sum(each.rows for each in added.sources), sum(part.rows for part in parts)
     log.info("%s", f"wrote {rows:,} rows as batch {batch.number}; {folder.name} has {total:,}")
-    return Written(rows_read, rows, (*sorted(held.met), batch.number))
+    return Written(rows_read, rows, held.batches(batch.number))
 
 
 def _draft_new_sources(
@@ -149,7 +154,7 @@ def _draft_new_sources(
         parts, sums = zip(*islice(results, len(each.partitions)), strict=True)
         rows = sum(part.rows for part in chain(*parts))
         source = Source(each.name, rows, each.file_digest, digests.rows_digest(sums, rows))
-        if held.has(source.rows_digest):
+        if held.has(source.name, source.rows_digest):
             message = f"the rows of {each.name} are in the library already, and are not added"
             if position is None:
                 log.info("%s", message)
@@ -171,12 +176,14 @@ def _new_files(table: Table, held: _Holdings, *, append: bool) -> list[_Given]:
     paths, found, stop = set[str](), [], 0
     for each, digest in zip(table.inputs, compute(tasks("digest", calls), gpu=False), strict=True):
         start, stop = stop, stop + len(each.lengths)
-        name = each.file.lasting_name if each.file else each.name
         path = each.file.path if each.file else each.name
-        if held.has(digest) or held.has(*each.sources) or (append and path in paths):
+        known = held.has(each.lasting_name, digest) or held.has(each.lasting_name, *each.sources)
+        if known or (append and path in paths):
             log.info("%s is in the library already", each.name)
         else:
-            found.append(_Given(name, each.rows, digest, range(start, stop), each.positions))
+            found.append(
+                _Given(each.lasting_name, each.rows, digest, range(start, stop), each.positions)
+            )
             paths.add(path)
     return found
 

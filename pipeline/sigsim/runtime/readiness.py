@@ -1,6 +1,7 @@
 """Find out, in bounded time, whether a cluster can run sigsim, and follow its workers."""
 
 import logging
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("sigsim")
 
 CLUSTER_SECONDS = 60
+NOTICE_SECONDS = 2
 
 
 @dataclass
@@ -66,10 +68,21 @@ def require_workers(client: "Client") -> None:
 def on_workers(client: "Client", function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
     """By address. A worker that dies meanwhile is left out."""
     results = client.run(function, *arguments, on_error="return")
-    for result in results.values():
+    for place, result in results.items():
+        if isinstance(result, OSError) and _stays(client, place):
+            advice = "check its --contact-address, and the network"
+            raise ConnectionError(f"the scheduler cannot reach the worker {place}; {advice}")
         if isinstance(result, Exception) and not isinstance(result, OSError):
             raise result
     return {place: each for place, each in results.items() if not isinstance(each, Exception)}
+
+
+def _stays(client: "Client", worker: str) -> bool:
+    """The scheduler soon hears of a worker that has died."""
+    deadline = time.monotonic() + NOTICE_SECONDS
+    while (present := worker in client.nthreads()) and time.monotonic() < deadline:
+        time.sleep(NOTICE_SECONDS / 20)
+    return present
 
 
 def _require_sigsim(client: "Client") -> None:

@@ -48,6 +48,14 @@ def _collector() -> _Rates:
     return collector
 
 
+def stall(dask_scheduler: Scheduler) -> list[int] | None:
+    """None if any worker can work. Otherwise, the bytes that each paused one has yet to spill."""
+    workers = dask_scheduler.workers.values()
+    if any(worker.status.name != "paused" or worker.executing for worker in workers):
+        return None
+    return [worker.memory.managed for worker in workers]
+
+
 async def move_results(targets: Mapping[Any, str], dask_scheduler: Scheduler) -> None:
     """As `rebalance` does, which cannot see a GPU's memory. What fails to move stays."""
     wanted: defaultdict[str, dict[Any, list[str]]] = defaultdict(dict)

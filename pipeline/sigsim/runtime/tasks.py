@@ -11,6 +11,7 @@ from dask.delayed import Delayed, delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import List, Task, TaskRef
 
+from sigsim.redaction import plain_error
 from sigsim.runtime.engine import active_client, compute
 
 Result = TypeVar("Result")
@@ -81,6 +82,7 @@ def constant(name: str, value: object) -> Delayed:
 def _task(
     name: str, token: str, number: int | None, function: Callable[..., Any], *dependencies: Any
 ) -> Delayed:
+    function = partial(_keeping_secrets, function) if active_client() else function
     group = f"{name}-{token}"
     layer = group if number is None else f"{group}-{number}"
     inputs = [
@@ -98,6 +100,16 @@ def _task(
     key: Any = group if number is None else (group, number)
     graph = HighLevelGraph.from_collections(layer, {key: Task(key, function, *references)}, inputs)
     return Delayed(key, graph, layer=layer)
+
+
+def _keeping_secrets(function: Callable[..., Result], *inputs: Any) -> Result:
+    """A worker logs a task's error in full, and sends it on."""
+    try:
+        return function(*inputs)
+    except Exception as error:
+        if (plain := plain_error(error)) is None:
+            raise
+    raise plain  # outside the handler, or the original would go along
 
 
 @lru_cache(256)

@@ -1,6 +1,6 @@
 """The finished pieces of one search, on disk, so that a run that is killed can go on from them.
 
-The caller gives each search a folder of its own. A file that is missing or damaged only costs time.
+The caller gives other work another folder. A file that is missing or damaged only costs time.
 """
 
 import json
@@ -32,10 +32,10 @@ class Sweep(NamedTuple):
 
 
 class Checkpoints:
-    def __init__(self, folder: Path, tables: Sequence[Table]) -> None:
-        """`tables` are the library and the queries."""
+    def __init__(self, folder: Path, name: str, tables: Sequence[Table]) -> None:
+        """`name` tells apart the searches of a folder. `tables` are the library and the queries."""
         # Rows are numbered by partition, and another release may cut the same files otherwise.
-        cuts = [__version__, [[each.lengths for each in table.inputs] for table in tables]]
+        cuts = [name, __version__, [[each.lengths for each in table.inputs] for table in tables]]
         self._folder = folder / xxhash.xxh3_64_hexdigest(json.dumps(cuts, default=int).encode())
         self._folder.mkdir(parents=True, exist_ok=True)
         self._logs = [table.skips for table in tables if table.skips]

@@ -5,7 +5,8 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sigsim.steps.step import Pending, Step
+    from sigsim.steps.finding import Pending
+    from sigsim.steps.step import Step
 
 # Imported on first use: a search should not wait for scikit-learn.
 _CLASSES = {

@@ -14,7 +14,8 @@ from sigsim.library.manifest import Manifest, Part, read_manifest
 from sigsim.library.target import check_target, is_written, library_at
 from sigsim.library.writer import fit_into, write_library
 from sigsim.steps import opening
-from sigsim.steps.step import Pending, Step
+from sigsim.steps.finding import Pending
+from sigsim.steps.step import Step
 from sigsim.table.facts import facts_of
 from sigsim.table.table import Table
 from sigsim.terminal import print_facts
@@ -31,12 +32,12 @@ class Building(Step):
         self._mode = {"append": asked.append, "overwrite": asked.overwrite}
 
     def allow_repeat(self) -> None:
-        """The library is this step's own, from these very inputs, so it is no obstacle."""
+        """A library that is just what this step would write is then no obstacle."""
         self._mode["append"] = not self._mode["overwrite"]
 
     @cached_property
     def files(self) -> list[File]:
-        files = self._find(self.asked.inputs)
+        files = self.find(self.asked.inputs)
         # A folder of inputs may hold the library too, whose columns are not theirs.
         others = [file for file in files if not file.is_same(self.folder)]
         named = (located(url, self.storage) for url in self.asked.inputs)
@@ -54,9 +55,6 @@ class Building(Step):
         if file is not self.folder:
             return super()._check_output(file, inputs, parents)
         check_target(file, **self._mode, parents=parents)
-        plain = not (self.asked.append or self.asked.overwrite)
-        if plain and any(file.is_same(each) for each, _ in self._pending):
-            raise InputError(f"an earlier step writes {file.name}; append to it, or overwrite it")
 
     def _run(self, checkpoints: Path | None) -> None:
         table = self._open(self._manifest_to_extend())
@@ -67,16 +65,21 @@ class Building(Step):
             "batches": list(written.batches),
         }
 
-    def _approve_rows(self, read: int) -> None:
+    def _approve_rows(self, read: Sequence[str], changing: bool) -> None:
+        if self._mode["append"] and not self.asked.append and is_written(self.folder):
+            held = {source.name for source in read_manifest(self.folder).batches[0].sources}
+            if changing or not held <= {file.lasting_name for file in self.files}:
+                check_target(self.folder, append=False, overwrite=False)
+        self.rejects.read.update(read)
         rejected = self.outputs.get("rejected")
         # An append that is repeated reads nothing, and must not empty the list of the first.
-        if read or not rejected or not rejected.exists():
+        if read or len(self.rejected()) or not rejected or not rejected.exists():
             self._approve()
 
     def _manifest_to_extend(self) -> Manifest | None:
         if not self._mode["append"]:
             return None
-        stand_ins = [each for file, each in self._pending if each and file.is_same(self.folder)]
+        stand_ins = [each for file, each in self.find.pending if each and file.is_same(self.folder)]
         folder = stand_ins[-1] if stand_ins else self.folder
         return read_manifest(folder) if is_written(folder) else None
 

@@ -3,7 +3,7 @@
 import json
 import logging
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from importlib.util import find_spec
 from types import SimpleNamespace
@@ -19,6 +19,7 @@ from sigsim.redaction import note_secrets
 from sigsim.runtime.devices import Device, resolve_device
 from sigsim.search.alignment import molecule_queries
 from sigsim.search.options import ScoringOptions
+from sigsim.steps.finding import Finder
 from sigsim.steps.weights import read_weights
 from sigsim.table.attach import attach
 from sigsim.table.table import Table
@@ -26,7 +27,6 @@ from sigsim.table.table import Table
 log = logging.getLogger("sigsim")
 
 Queries = Sequence[File] | str  # files, or a SMILES
-Finder = Callable[[str | Sequence[str]], list[File]]
 
 
 def storage_options(given: str | Mapping[str, Any] | None) -> Mapping[str, Any]:

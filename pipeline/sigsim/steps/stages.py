@@ -13,19 +13,21 @@ from sigsim.errors import InputError, checked_count
 from sigsim.ml.clusters import check_clustering, cluster, require_clustering_backend
 from sigsim.ml.diversity import pick_diverse
 from sigsim.ml.maps import embed, map_options, require_map_backend
-from sigsim.ml.stages import checked_seed, scoring_options
+from sigsim.ml.stages import checked_seed, require_rows, scoring_options
 from sigsim.search.alignment import accepted_rows
 from sigsim.signatures import Signatures
 from sigsim.steps import opening
+from sigsim.steps.finding import Pending
 from sigsim.steps.output import TABLES
 from sigsim.steps.publishing import replacing
-from sigsim.steps.step import Pending, Step
+from sigsim.steps.step import Step
 from sigsim.table.metadata import free_name
 from sigsim.table.table import Table
 from sigsim_kernels.arrays import to_host
 
 log = logging.getLogger("sigsim")
 
+COUNTS_OF_ROWS = {"n", "n_clusters", "n_components", "min_cluster_size"}
 PICTURES = (".png", ".svg", ".pdf")
 
 
@@ -44,6 +46,9 @@ class _Stage(Step):
         table = self._open()
         scoring = opening.scoring_options(self.asked)._replace(metric=self._unweighted.metric)
         scoring.weighted(table.space, table.space)
+        if table.source.known_lengths is not None and not self.find.awaited:
+            for name in self._own.keys() & COUNTS_OF_ROWS:
+                require_rows(table, self._own[name] or 0, f"{name} = {self._own[name]}")
 
     def _run(self, checkpoints: Path | None) -> None:
         settings = opening.scoring_options(self.asked)._asdict() | {"seed": self.asked.seed}

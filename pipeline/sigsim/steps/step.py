@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import combinations
@@ -12,24 +11,19 @@ from types import SimpleNamespace
 from typing import Any
 
 import pyarrow as pa
-from fsspec.utils import glob_translate
 
-from sigsim.errors import InputError, printable, require_choice, require_count
+from sigsim.errors import InputError, require_choice, require_count
 from sigsim.inputs import metadata_files
-from sigsim.inputs.files import HIDDEN, File, find_files, located
-from sigsim.inputs.formats import FORMATS
+from sigsim.inputs.files import File
 from sigsim.runtime.devices import DEVICES
 from sigsim.steps import opening
+from sigsim.steps.finding import Finder, Pending, weights_file
 from sigsim.steps.output import TABLES, write_rows
 from sigsim.steps.publishing import check_output, output_at
+from sigsim.steps.rejects import Rejects
 from sigsim.table.table import Table
 
 log = logging.getLogger("sigsim")
-
-REJECTED = pa.schema([(name, pa.large_string()) for name in ("id", "place", "reason")])
-
-# What earlier steps have yet to write, each with a library that stands in for it, or None.
-Pending = Sequence[tuple[File, File | None]]
 
 
 class Step:
@@ -38,12 +32,8 @@ class Step:
     def __init__(self, asked: SimpleNamespace, pending: Pending = ()) -> None:
         self.asked, self.storage = asked, opening.storage_options(asked.storage_options)
         self.figures: dict[str, Any] = {}  # for the report
-        self.known_rejected = REJECTED.empty_table()  # from an earlier run, which read the rows
+        self.find, self.rejects = Finder(self.storage, pending), Rejects()
         self.before_publishing: Callable[[], None] = lambda: None
-        self._pending, self._tables = pending, dict[str, Table]()
-        self._patterns: list[File] = []
-        self.awaited: list[File] = []  # among the pending, those that it reads
-        self.can_open = True  # unless one of those has nothing to stand in for it
         self.options = opening.given_options(asked)
         require_choice("device", asked.device, DEVICES)
         require_count("max_skipped", asked.max_skipped, least=0)
@@ -58,27 +48,28 @@ class Step:
     @cached_property
     def files(self) -> list[File]:
         """The library's."""
-        return self._find(self.asked.library)
+        return self.find(self.asked.library)
 
     @cached_property
     def inputs(self) -> list[File]:
-        """All that it reads, but for what is pending. Finding them fills in `awaited`."""
-        asked, weights = self.asked, []
-        metadata = self._find(asked.metadata, metadata_files.SUFFIXES) if asked.metadata else []
-        for path in filter(None, map(vars(asked).get, ("weights", "query_weights"))):
-            if not (file := located(str(path), None)).exists():
-                raise InputError(f"the weights in {path} cannot be read: there is no such file")
-            weights.append(file.probed())
-        return [*self.files, *self._other_inputs(), *metadata, *weights]
+        """All that it reads, but for what is pending. Ask for this before asking `find`."""
+        asked = self.asked
+        metadata = self.find(asked.metadata, metadata_files.SUFFIXES) if asked.metadata else []
+        weights = filter(None, map(vars(asked).get, ("weights", "query_weights")))
+        return [*self.files, *self._other_inputs(), *metadata, *map(weights_file, weights)]
+
+    @property
+    def can_rehearse(self) -> bool:
+        """A stand-in has no keys for metadata to be joined on."""
+        return self.find.complete and not (self.find.awaited and self.asked.metadata)
 
     def would_read(self, file: File) -> bool:
         """If it existed."""
-        named = any(map(file.is_same, self.inputs))
-        return named or any(_covers(pattern, file) for pattern in self._patterns)
+        return any(map(file.is_same, self.inputs)) or self.find.would_find(file)
 
     def check_files(self, *, parents: bool) -> None:
         """parents: the folders above the outputs will be made."""
-        inputs = [*self.inputs, *self.awaited]
+        inputs = [*self.inputs, *self.find.awaited]
         for (first, ours), (second, theirs) in combinations(self.outputs.items(), 2):
             if ours.is_same(theirs):
                 raise InputError(f"--{first} and --{second} are the same file, {ours.name}")
@@ -98,17 +89,13 @@ class Step:
             self._run(checkpoints)
         finally:
             self.figures["rows_skipped"] = len(self.rejected())
-        for table in self._tables.values():
+        for table in self.rejects.tables:
             if table.skips and (count := len(table.skips.rows)):
                 log.info(f"skipped {count:,} row{'s' * (count != 1)} of {table.name}")
 
     def rejected(self) -> pa.Table:
-        """The rows skipped so far."""
-        found = [row[2:] for t in self._tables.values() if t.skips for row in t.skips.found()]
-        if not found:
-            return self.known_rejected
-        ids, *texts = zip(*found, strict=True)
-        return pa.table([ids, *(list(map(printable, each)) for each in texts)], schema=REJECTED)
+        """The rows of its inputs that are known to be skipped."""
+        return self.rejects.listed([file.lasting_name for file in self.inputs])
 
     def _run(self, checkpoints: Path | None) -> None:
         raise NotImplementedError
@@ -123,22 +110,8 @@ class Step:
     def _check_output(self, file: File, inputs: Sequence[File], parents: bool) -> None:
         check_output(file, inputs, parents=parents)
 
-    def _find(self, given: str | Sequence[str], suffixes: Any = FORMATS) -> list[File]:
-        files = []
-        for url in [given] if isinstance(given, str) else given:
-            self._patterns.append(wanted := located(url, self.storage))
-            coming = [each for each in self._pending if _covers(wanted, each[0])]
-            self.awaited += [file for file, _ in coming]
-            if not coming:
-                files += find_files(url, suffixes, self.storage)
-            elif (stand_in := coming[-1][1]) and wanted.is_same(coming[-1][0]):
-                files.append(stand_in)
-            else:
-                self.can_open = False
-        return files
-
     def _opened(self, role: str, table: Table) -> Table:
-        self._tables[role] = table
+        self.rejects.tables.append(table)
         self.figures.setdefault("device", table.device.name)
         inputs = [{"role": role, "name": each.name, "rows": each.rows} for each in table.inputs]
         self.figures["inputs"] = [*self.figures.get("inputs", ()), *inputs]
@@ -155,6 +128,7 @@ class Step:
                 rows += batch.num_rows
                 yield batch
             self.figures[count] = rows
+            self.rejects.earlier = self.rejects.earlier[:0]  # every input has been read
             self._approve()
 
         write_rows(approved(), self.outputs.get("output"), verbatim=self.asked.verbatim)
@@ -166,8 +140,7 @@ class Step:
         self.before_publishing()
 
     def _require_few_skipped(self) -> None:
-        most = self.asked.max_skipped
-        count = sum(len(table.skips.rows) for table in self._tables.values() if table.skips)
+        most, count = self.asked.max_skipped, self.rejects.count
         if most is not None and count > most:
             self._write_rejected()
             raise InputError(f"{count:,} rows are bad, and --max-skipped allows {most:,}")
@@ -182,20 +155,3 @@ def check_filter(expression: str | None) -> None:
         from sigsim.table.where import Predicate  # Lark is slow to import
 
         Predicate(expression)
-
-
-def _covers(pattern: File, file: File) -> bool:
-    """Whether `find_files` would find it under that path, glob or folder."""
-    if pattern.is_same(file):
-        return True
-    if pattern.protocols != file.protocols or file.suffix not in FORMATS:
-        return False
-    try:
-        glob, path = glob_translate(pattern.path.rstrip("/")), file.path
-    except ValueError:  # which `find_files` explains
-        return False
-    while not re.match(glob, path):
-        path, slash, name = path.rpartition("/")
-        if not slash or name.startswith(HIDDEN):
-            return False
-    return True

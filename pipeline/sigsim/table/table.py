@@ -54,6 +54,10 @@ class Input(NamedTuple):
     file: File | None = None
 
     @property
+    def lasting_name(self) -> str:
+        return self.file.lasting_name if self.file else self.name
+
+    @property
     def rows(self) -> int:
         """A file's are known; a Dask frame's may not be."""
         return sum(length or 0 for length in self.lengths)

@@ -224,6 +224,16 @@ def test_workers_give_the_same_hits_and_report_an_error_once(run, tmp_path, devi
     assert b"Traceback" not in result.stderr
 
 
+def test_weights_may_come_from_a_pipe_and_a_name_may_hold_colons(run):
+    reading, writing = os.pipe()
+    os.write(writing, b"1 0"), os.close(writing)
+    line = "search counts.parquet --queries counts.parquet -k 3 -o a::b.csv"
+    assert run(f"{line} --weights /dev/fd/{reading}")[0] == 0
+    os.close(reading)
+    with open("a::b.csv") as written:
+        assert table(written.read())["score"].tolist()[:3] == [1, 1 / 2, 1 / 3]
+
+
 def test_info(run, device):
     status, out, _ = run(f"info counts.parquet --id key --device {device}")
     facts = dict(line.split(maxsplit=1) for line in out.splitlines())

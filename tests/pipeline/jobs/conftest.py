@@ -56,9 +56,7 @@ def nightly():
         [steps.screen]
         command = "search"
         library = "${append.output}"
-        where = "batch < ${append.first-batch}"
-        queries = "${append.output}"
-        query-where = "batch in (${append.batches})"
+        batches = "${append.batches}"
         k = 3
         partition-rows = 100
         output = "hits/${date}.parquet"

@@ -116,9 +116,18 @@ def test_a_cluster_that_is_not_there_fails_in_bounded_time(command, deliver, tmp
     with others_cluster(0) as client:
         status, log = failure(client.scheduler.address)
         assert (status, "has had no workers for 0.5 s" in log) == (1, True)
+    with (
+        dask.config.set({"distributed.comm.timeouts.connect": "1s"}),
+        socket.socket() as closed,
+    ):
+        closed.bind(("127.0.0.1", 0))
+        astray = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
+        with others_cluster(1, processes=False, protocol="tcp", contact_address=astray) as client:
+            status, log = failure(client.scheduler.address)
+            assert (status, f"cannot reach the worker {astray}" in log) == (1, True)
 
 
-@pytest.mark.parametrize("lost", ["workers", "scheduler"])
+@pytest.mark.parametrize("lost", ["workers", "memory", "scheduler"])
 def test_a_cluster_that_is_lost_in_mid_run_fails_it(lost, deliver, tmp_path):
     deliver("a.parquet", 0, 1200)
     with others_cluster(1) as client:
@@ -127,9 +136,17 @@ def test_a_cluster_that_is_lost_in_mid_run_fails_it(lost, deliver, tmp_path):
         process = start(*line, *options, cwd=tmp_path)
         read_until(process, "dashboard at")
         wait_until(lambda: client.cluster.scheduler.tasks)
-        client.cluster.scale(0) if lost == "workers" else client.cluster.close()
+        if lost == "memory":
+            client.run(
+                lambda dask_worker: setattr(
+                    dask_worker.memory_manager, "memory_pause_fraction", 1e-9
+                )
+            )
+        else:
+            client.cluster.scale(0) if lost == "workers" else client.cluster.close()
         log = process.communicate(timeout=60)[1]
-    message = "has had no workers for 2 s" if lost == "workers" else "the cluster was lost"
+    messages = {"workers": "had no workers for 2 s", "memory": "have been paused for 2 s"}
+    message = messages.get(lost, "the cluster was lost")
     assert (process.returncode, message in log, "Traceback" in log) == (1, True, False), log
     assert not list(tmp_path.glob("*hits*"))
 

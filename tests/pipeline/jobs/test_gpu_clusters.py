@@ -1,7 +1,7 @@
 """Jobs on dask-cuda, with cuDF reading the Parquet."""
 
 import json
-import sys
+from importlib import import_module
 
 import numpy as np
 import pyarrow as pa
@@ -45,10 +45,10 @@ def expected(tmp_path, cudf):
     return sigsim.from_array(rows, kind="packed", device="cpu").search(rows[:100])
 
 
-def worker_facts():
+def worker_pools():
     def facts(dask_worker):
-        resource = sys.modules["rmm"].mr.get_current_device_resource()
-        return "cudf" in sys.modules, type(resource).__name__
+        resource = import_module("rmm.mr").get_current_device_resource()
+        return type(resource).__name__
 
     from distributed import default_client
 
@@ -68,17 +68,20 @@ def test_every_kind_of_cluster_gives_the_cpus_hits(
     options, pools, expected, command, monkeypatch, tmp_path
 ):
     seen, run = [], Neighbors._run
-    monkeypatch.setattr(
-        Neighbors, "_run", lambda *given: (run(*given), seen.extend(worker_facts()))
-    )
+
+    def watched(step, checkpoints):
+        run(step, checkpoints)
+        assert step.rejects.tables[0].device.cudf
+        seen.extend(worker_pools())
+
+    monkeypatch.setattr(Neighbors, "_run", watched)
     status, _, log = command(f"run job.toml {options}")
     assert status == 0, log
     assert_same(pq.read_table("hits.parquet").to_pandas(), expected)
     report = json.loads((tmp_path / "report.json").read_text())
     assert (report["device"], report["cluster"]["workers"]) == ("gpu", len(seen))
-    assert all(used_cudf for used_cudf, _ in seen)
     if pools:
-        assert {pool for _, pool in seen} == set(pools)
+        assert set(seen) == set(pools)
     else:
         assert len(seen) == 2
 

@@ -134,7 +134,7 @@ def test_each_step_writes_what_its_command_line_in_the_plan_does(job, command, t
         (SEARCH + "id = '${find.output}'", "no earlier step 'find'"),
         (BUILD + SEARCH + "id = '${build.batch}'", "did you mean 'batches'"),
         (BUILD + SEARCH.replace("hits.csv", "hits.xlsx"), "must end in"),
-        (BUILD + BUILD.replace("build]", "again]\ncommand = 'build'"), "an earlier step writes"),
+        (BUILD + BUILD.replace("build]", "again]\ncommand = 'build'"), "only an append may follow"),
         (SEARCH + SEARCH.replace("find", "again"), "'find' and 'again' both write"),
         (SEARCH.replace('y = "a.parquet"', 'y = "."'), "among the inputs of 'find'"),
         (
@@ -143,6 +143,18 @@ def test_each_step_writes_what_its_command_line_in_the_plan_does(job, command, t
         ),
         (BUILD + "[steps.cluster]\nlibrary = 'a.sigs'\noutput = 'c.csv'", "give a threshold"),
         (BUILD + "[steps.embed]\nlibrary = 'a.sigs'\noutput = 'c.csv'\nk = 1", "k must be"),
+        (
+            SEARCH.replace('y = "a.parquet"', 'y = "."').replace("out/", "_out/") + BUILD,
+            "put the build first",
+        ),
+        (SEARCH + "batches = 1", "give the queries in one way"),
+        (
+            BUILD + SEARCH.replace('queries = "a.parquet"', "batches = 'new'"),
+            "the numbers of batches",
+        ),
+        (SEARCH + "weights = '.'", "cannot be read"),
+        (SEARCH.replace("hits", r"\u0000"), "null character"),
+        ("state = 'memory://a'" + SEARCH, "must be on a disk"),
         ("max-skipped = 1" + SEARCH, 'needs a step with on-error = "skip"'),
         ("timeout = 'soon'" + SEARCH, "must be a time such as"),
         ("state = 'a.parquet'" + SEARCH, "see --state"),
@@ -181,6 +193,14 @@ def test_a_dry_run_checks_a_step_against_a_library_that_is_yet_to_be_built(
     assert not (tmp_path / "a.sigs").exists()
 
 
+def test_a_dry_run_goes_as_far_as_it_can(job):
+    search = SEARCH.replace('y = "a.parquet"', 'y = "a.sigs"') + "metadata = 'a.parquet'"
+    status, _, plan = job(BUILD + search, "--dry-run")
+    assert (status, "can be opened only then" in plan) == (0, True)
+    pick = "[steps.pick]\nlibrary = 'a.parquet'\nn = 41\noutput = 'a.csv'"
+    assert "needs at least 41 rows" in job(pick, "--dry-run")[2]
+
+
 @pytest.mark.parametrize(("name", "message"), [("id", "cannot do without"), ("tags", "mean 'tag'")])
 def test_only_metadata_can_be_dropped(name, message, job):
     assert message in job(f"{BUILD}drop-columns = '{name}'", "--dry-run")[2]
@@ -208,6 +228,8 @@ def test_a_variable_stays_data_in_a_filter(job):
     bare = SEARCH + "k = 40\nwhere = 'id in (${ids})'"
     assert job(bare, "--set", "ids=1, 2,3")[1]["steps"][0]["hits"] == 40 * 3
     assert "needs quotes" in job(bare, "--set", "ids=1) or id not in (1")[2]
+    for number in (1, 2):  # what looks like a URL's secret is part of the filter
+        assert job(quoted, f"--set tag=http://a/b?c={number}")[1]["steps"][0]["status"] == "done"
     whole = SEARCH + "k = 40\nwhere = '${filter}'"
     assert job(whole, "--set", "filter=id < 2 or id = 7")[1]["steps"][0]["hits"] == 40 * 3
 

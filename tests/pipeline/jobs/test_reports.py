@@ -9,6 +9,7 @@ import sys
 import time
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from string import Template
 from threading import Thread
 
 import pandas as pd
@@ -16,7 +17,7 @@ import psutil
 import pytest
 
 import sigsim
-from processes import is_alive, read_until, start, wait_until
+from processes import ANY_PORT, is_alive, read_until, start, wait_until
 from sigsim.inputs.files import located
 from sigsim.redaction import public_name
 from sigsim.steps.publishing import replacing
@@ -62,7 +63,7 @@ def test_the_report_says_what_each_step_did(job, nightly, deliver, tmp_path, dev
     assert inputs == [("a.parquet", 20), ("b.parquet", 10)]
     assert [append[f"rows_{name}"] for name in ("read", "skipped", "written")] == [30, 1, 29]
     assert (screen["queries"], screen["hits"]) == (29, 87)
-    assert screen["options"]["query-where"] == "batch in (2)"
+    assert screen["options"]["batches"] == "2"
     assert screen["outputs"] == [str(tmp_path / "hits/2.parquet")]
     assert 0 < append["seconds"] + screen["seconds"] <= report["seconds"]
     assert all(re.fullmatch(STAMPED, line) for line in log.splitlines())
@@ -126,6 +127,7 @@ def test_long_work_leaves_lines_in_a_log(command, deliver, monkeypatch):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
+        ("https://me:hush@host/b.csv", "1 argument too many; put quotes"),
         ("--timeout 0", "must be a time"),
         ("--cluster-timeout 5parsecs", "must be a time"),
         ("--memory-limit lots", "must be a size"),
@@ -145,7 +147,7 @@ def test_long_work_leaves_lines_in_a_log(command, deliver, monkeypatch):
 def test_bad_options_of_a_run(options, message, command, deliver):
     deliver("a.parquet", 0, 5)
     status, _, log = command(f"neighbors a.parquet {options}")
-    assert (status, message in log) == (2, True), log
+    assert (status, message in log, "hush" in log) == (2, True, False), log
 
 
 @pytest.mark.parametrize(
@@ -155,7 +157,9 @@ def test_bad_options_of_a_run(options, message, command, deliver):
         ("url='https://token@host/a.csv?sig=a/b+c=', status", "url='https://host/a.csv', status"),
         ("s3://KEY:se/cr+et@bucket/a.sigs is missing", "s3://bucket/a.sigs is missing"),
         ("zip://a.csv::https://u:p@host/a.zip?t=1", "zip://a.csv::https://host/a.zip"),
-        ("http://host:80/me@home/part-?.csv", "http://host:80/me@home/part-?.csv"),
+        ("https://host/a.csv?token is gone", "https://host/a.csv is gone"),
+        ("s3://bucket/a.csv?versionId=1", "s3://bucket/a.csv"),
+        ("s3://host:80/me@home/part-?.csv", "s3://host:80/me@home/part-?.csv"),
         ("abfs://container@account/a.csv", "abfs://container@account/a.csv"),
     ],
 )
@@ -169,6 +173,11 @@ def test_credentials_reach_no_log_report_manifest_or_state(job, deliver, tmp_pat
     class Quiet(SimpleHTTPRequestHandler):
         def log_message(self, *arguments):
             pass
+
+        def do_GET(self):
+            self.send_error(503) if down else super().do_GET()
+
+    down = []
 
     deliver("served/a.parquet", 0, 20, bad=[4])
     server = ThreadingHTTPServer(("127.0.0.1", 0), partial(Quiet, directory=tmp_path / "served"))
@@ -192,6 +201,16 @@ def test_credentials_reach_no_log_report_manifest_or_state(job, deliver, tmp_pat
         shown.extend(map(str, result))
 
     run("--set name=a --dry-run", 0), run("--set name=a", 0), run("--set name=gone", 2)
+
+    with sigsim.connect(workers=1, device="cpu", **ANY_PORT) as client:
+        address = Template(url).substitute(password="hush-password", name="a")
+        table = sigsim.read(address)
+        down.append(True)
+        with pytest.raises(OSError, match="503") as raised:
+            table.persist()
+        shown.append(repr([raised.value, raised.value.__context__, client.get_worker_logs()]))
+        assert "Authorization" not in shown[-1]
+    down.clear()
 
     def leaking(*given, **named):
         raise RuntimeError("refused hush-cookie and hush-password")

@@ -1,6 +1,7 @@
 """Skipping, resuming, kills, and runs at the same time."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -59,7 +60,7 @@ def statuses(result):
     return [step["status"] for step in report["steps"]]
 
 
-def test_a_night_screens_its_own_batch_alone(job, nightly, deliver, screened, device):
+def test_a_night_screens_its_own_batch_alone(job, command, nightly, deliver, screened, device):
     for date, rows in enumerate([(0, 300), (300, 500), (500, 600), (0, 0)], 1):
         deliver(f"incoming/{date}/a.parquet", *rows)
     deliver("incoming/4/a.parquet", 0, 2, bad=[0, 1])
@@ -74,10 +75,19 @@ def test_a_night_screens_its_own_batch_alone(job, nightly, deliver, screened, de
     assert statuses(job(None, "--set date=2")) == ["done", "done"]
     assert_same(pd.read_parquet("hits/2.parquet"), screened(300, 500))
 
-    deliver("incoming/3/late.parquet", 600, 650)
-    assert job(None, "--set date=3")[1]["steps"][0]["batches"] == [3, 4]
-    assert_same(pd.read_parquet("hits/3.parquet"), screened(500, 650))
+    # A late file meets the nights in between, and a copy of an old one changes nothing.
+    (
+        deliver("incoming/2/late.parquet", 600, 650),
+        shutil.copy("incoming/1/a.parquet", "incoming/2/copy.parquet"),
+    )
+    assert job(None, "--set date=2")[1]["steps"][0]["batches"] == [2, 4]
+    assert_same(
+        pd.read_parquet("hits/2.parquet"),
+        pd.concat([screened(300, 500), screened(600, 650)], ignore_index=True),
+    )
     assert columns(sigsim.read("library.sigs"))["id"] == list(range(650))
+    assert "has no batch 5; its last is 4" in command("search library.sigs --batches 5")[2]
+    assert "needs one .sigs library" in command("search incoming/1 --batches 1")[2]
 
 
 def test_a_step_runs_again_when_anything_that_it_depends_on_changes(job, deliver, tmp_path):
@@ -140,30 +150,54 @@ def test_a_plain_build_repeats_itself_but_replaces_nothing(job, deliver, monkeyp
         assert job(text)[0] == 1
     assert statuses(job()) == statuses(job(None, "--force")) == ["done", "done"]
     assert statuses(job()) == ["unchanged", "unchanged"]
+    os.chmod("a.parquet", 0o600)
+    assert statuses(job()) == ["done", "unchanged"]
     deliver("a.parquet", 0, 31)
     assert "a.sigs exists; append to it, or overwrite it" in job()[2]
     assert columns(sigsim.read("a.sigs"))["id"] == list(range(35))
+    deliver("a.parquet", 0, 30)
+    sigsim.read("b.parquet").write("a.sigs", overwrite=True)  # no longer the job's own
+    assert "a.sigs exists" in job()[2]
 
 
-def test_a_search_before_an_append_is_not_repeated_on_the_grown_library(job, deliver, screened):
+def test_an_overwrite_is_repeated_once_the_library_has_grown(job, deliver):
     text = """
-        [steps.search]
-        library = "a.sigs"
-        queries = "watched.parquet"
-        k = 3
-        output = "hits.parquet"
         [steps.build]
+        inputs = "0.parquet"
+        output = "a.sigs"
+        overwrite = true
+        [steps.more]
+        command = "build"
         inputs = "${date}.parquet"
         output = "a.sigs"
         append = true
     """
-    deliver("0.parquet", 0, 100), deliver("1.parquet", 100, 200), deliver("2.parquet", 300, 400)
-    deliver("watched.parquet", 200, 210)
-    sigsim.read("0.parquet").write("a.sigs")
-    assert statuses(job(text, "--set date=1")) == ["done", "done"]
-    assert statuses(job(text, "--set date=1")) == ["unchanged", "unchanged"]
-    assert statuses(job(text, "--set date=2")) == ["done", "done"]
-    assert_same(pd.read_parquet("hits.parquet"), screened(200, 210))
+    for date in range(3):
+        deliver(f"{date}.parquet", date, date + 1)
+    job(text, "--set date=1"), job(text, "--set date=2")
+    assert columns(sigsim.read("a.sigs"))["id"] == [0, 2]
+
+
+def test_rejected_rows_stay_listed_when_an_append_need_not_read_them(
+    job, nightly, deliver, tmp_path
+):
+    def rejected(date):
+        report = job(nightly, f"--set date={date} --rejected bad.csv")[1]
+        ids = list(pd.read_csv("bad.csv")["id"])
+        assert report["steps"][0]["rows_skipped"] == len(ids)
+        return ids
+
+    (
+        deliver("incoming/1/a.parquet", 0, 10, bad=[3]),
+        deliver("incoming/2/a.parquet", 10, 20, bad=[15]),
+    )
+    assert (rejected(1), rejected(2)) == ([3], [15])
+    (tmp_path / "incoming/1/a.parquet").touch()
+    assert rejected(1) == [3]
+    deliver("incoming/1/late.parquet", 20, 30, bad=[21])
+    assert rejected(1) == [3, 21]
+    deliver("incoming/1/late.parquet", 21, 22)  # mended
+    assert rejected(1) == [3]
 
 
 @pytest.fixture

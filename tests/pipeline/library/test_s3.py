@@ -15,6 +15,7 @@ import reference
 import sigsim
 from processes import wait_until
 from reference import assert_same, columns, matrix
+from sigsim.library import parts
 from sigsim.library.bucket import BucketWriting
 
 s3fs = pytest.importorskip("s3fs", reason="needs s3fs")
@@ -72,9 +73,9 @@ def bucket(storage):
             return [path.partition("a.sigs/")[2] for path in self.system.find(self.library)]
 
         def assert_tidy(self):
-            parts = json.loads(self.system.cat_file(f"{self.library}/_manifest.json"))["parts"]
+            listed = json.loads(self.system.cat_file(f"{self.library}/_manifest.json"))["parts"]
             names = [name for name in self.names() if not name.startswith("_retired/")]
-            assert sorted(names) == sorted(["_manifest.json", *(part["file"] for part in parts)])
+            assert sorted(names) == sorted(["_manifest.json", *(part["file"] for part in listed)])
 
     Bucket.system.call_s3("create_bucket", Bucket=Bucket.url.removeprefix("s3://"))
     return Bucket()
@@ -97,9 +98,7 @@ def test_a_job_builds_appends_searches_and_writes_its_hits(
         partition-rows = 40
         [steps.search]
         library = "${{append.output}}"
-        where = "batch < ${{append.first-batch}}"
-        queries = "${{append.output}}"
-        query-where = "batch in (${{append.batches}})"
+        batches = "${{append.batches}}"
         output = "${{bucket}}/hits/${{date}}.parquet"
     """)
     logs = []
@@ -138,6 +137,41 @@ def test_a_reader_keeps_its_version_through_a_rewrite(bucket, monkeypatch):
     monkeypatch.setattr("sigsim.library.bucket.RETIRED_SECONDS", -5)
     bucket.write(OLD, append=True)
     assert not any(name.startswith("_retired") for name in bucket.names())
+
+
+@pytest.mark.parametrize("use", [matrix, lambda table: len(table.where("id >= 0"))])
+def test_a_part_may_be_retired_between_its_opening_and_its_reading(use, bucket, monkeypatch):
+    bucket.write(OLD)
+    opened, open_part = bucket.read(), parts.open_part
+    expected = use(opened)
+
+    def overtaken(folder, part):
+        monkeypatch.undo()
+        stream = open_part(folder, part)
+        bucket.write(NEW, overwrite=True)
+        return stream
+
+    monkeypatch.setattr(parts, "open_part", overtaken)
+    assert use(opened) == expected
+
+
+def test_a_copy_that_lands_after_its_writer_gave_up_blocks_no_one(bucket, monkeypatch):
+    call, late = s3fs.S3FileSystem._call_s3, []
+
+    async def failing(self, method, *given, **named):
+        if method == "copy_object":
+            late.append(f"{named['Bucket']}/{named['Key']}")
+            raise ConnectionError
+        return await call(self, method, *given, **named)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(s3fs.S3FileSystem, "_call_s3", failing)
+        with pytest.raises(ConnectionError):
+            bucket.write(OLD)
+    bucket.system.pipe_file(late[0], b"a part")
+    bucket.write(NEW)
+    assert matrix(bucket.read()) == NEW
+    bucket.assert_tidy()
 
 
 @pytest.mark.filterwarnings("ignore:the rows of the array are in the library")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -106,7 +107,8 @@ def _some_pages(folder: File, part: Part, columns: list[str], rows: range) -> pa
 
     Several parts are never split, so for those `rows` covers each.
     """
-    with stored.open_part(folder, part) as stream:
+
+    def read(stream: IO[bytes]) -> pa.Table:
         try:
             parquet = pq.ParquetFile(stream, page_checksum_verification=True)
             groups = range(parquet.num_row_groups)
@@ -120,4 +122,6 @@ def _some_pages(folder: File, part: Part, columns: list[str], rows: range) -> pa
             if is_transient(error):
                 raise
             raise stored.damaged(folder, part, " ".join(str(error).split())) from None
-    return table.slice(rows.start - stops[wanted[0]] if wanted else 0, len(rows))
+        return table.slice(rows.start - stops[wanted[0]] if wanted else 0, len(rows))
+
+    return stored.read_part(folder, part, read)
