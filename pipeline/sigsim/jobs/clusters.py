@@ -29,7 +29,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("sigsim")
 
-POLL_SECONDS = 1
+SILENT = logging.CRITICAL + 1
+POLLS = 6  # within --cluster-timeout; the scheduler logs each
 CLOSING_SECONDS = 0.5  # by which a nanny knows not to start another worker
 
 
@@ -50,8 +51,8 @@ def on_cluster(settings: Settings, report: Report, watchdog: Watchdog) -> Iterat
 
     # A worker's error comes back to us and is reported once.
     for handler in logging.getLogger("distributed").handlers:
-        handler.setLevel(logging.CRITICAL)
-    options = {} if settings.scheduler else {"silence_logs": logging.CRITICAL}
+        handler.setLevel(SILENT)
+    options = {} if settings.scheduler else {"silence_logs": SILENT}
     options |= settings.new_cluster
     with warnings.catch_warnings():  # the link below says where it has gone
         warnings.filterwarnings("ignore", r"Port \d+ is already in use")
@@ -135,7 +136,7 @@ def _watch_workers(client: Any, watchdog: Watchdog, done: Event) -> None:
     from sigsim.runtime.scheduler_plugin import stall
 
     seconds, since, earlier = cluster_seconds(), time.monotonic(), None
-    while not done.wait(POLL_SECONDS):
+    while not done.wait(seconds / POLLS):
         try:
             held = client.run_on_scheduler(stall)
         except Exception:  # a lost scheduler fails the run by itself

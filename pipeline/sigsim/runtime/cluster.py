@@ -21,6 +21,7 @@ from distributed.comm.addressing import parse_address, parse_host_port
 from sigsim.errors import InputError, require_count
 from sigsim.runtime.devices import resolve_device, this_machine
 from sigsim.runtime.readiness import cluster_seconds, prepare, require_workers
+from sigsim.runtime.scheduler_plugin import Reporter
 
 log = logging.getLogger("sigsim")
 
@@ -37,6 +38,9 @@ GROWING_POOL = {"rmm_async": True, "rmm_release_threshold": 0.25}
 class _ClientOwningCluster(Client):
     def close(self, *args: Any, **options: Any) -> Any:
         cluster = self.cluster
+        # Or it would tell a client that has gone of each worker that stops.
+        if cluster is not None and cluster.scheduler is not None:
+            cluster.scheduler.plugins.pop(Reporter.name, None)
         try:
             return super().close(*args, **options)
         finally:

@@ -25,7 +25,7 @@ def task(name: str, function: Callable[..., Any], *dependencies: Any) -> Delayed
 
 def tasks(name: str, calls: Iterable[Sequence[Any]]) -> list[Delayed]:
     """For each function with its dependencies. A cluster shows and queues them as one group."""
-    token = uuid4().hex
+    token, calls = uuid4().hex, list(calls)  # now, as their tasks belong to other stages
     with stage(name):
         return [_task(name, token, number, *call) for number, call in enumerate(calls)]
 

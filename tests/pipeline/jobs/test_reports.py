@@ -251,8 +251,7 @@ def test_sigterm_stops_the_workers_and_leaves_a_report(tmp_path, deliver, device
     time.sleep(1)
     process.terminate()
     log = process.communicate(timeout=30)[1]
-    assert (process.returncode, log.count("\n")) == (1, 1), log
-    assert "stopped: " in log
+    assert (process.returncode, "Traceback" in log, log.count("stopped: ")) == (1, False, 1), log
     wait_until(lambda: not any(map(is_alive, workers)))
     report = report_in(tmp_path)
     assert (report["status"], report["steps"][0]["status"]) == ("stopped", "stopped")

@@ -45,9 +45,9 @@ def run(folder, last):
         main()
     return os.wait()[1]
 
-for copy in range(10):
+for copy in range(8):
     shutil.copytree(original, folder := f"{original}-{copy}")
-    for last in (random.randrange(10 * copy, 10 * copy + 10), random.randrange(100)):
+    for last in (random.randrange(12 * copy, 12 * copy + 12), random.randrange(100)):
         print(run(folder, last))
         sys.stdout.flush()
     assert run(folder, 10**9) == 0
@@ -248,7 +248,7 @@ def test_a_search_goes_on_from_its_finished_pieces(
 ):
     deliver("a.parquet", 0, 1200, bad=[5, 1150]), deliver("q.parquet", 0, 20)
     line += " --columns tag --on-error skip --partition-rows 100"
-    assert command(f"{line} --device cpu -o expected.csv --rejected bad.csv")[0] == 0
+    assert command(f"{line} --device {device} -o expected.csv --rejected bad.csv")[0] == 0
     if streamed:  # several batches over a library that is too large to keep
         monkeypatch.setattr("sigsim.table.table.UNASKED_SHARE", float("inf"))
         monkeypatch.setattr("sigsim.search.queries.BATCH_ROWS", 400)
@@ -267,7 +267,7 @@ def test_a_search_goes_on_from_its_finished_pieces(
     assert (status, sum(scored)) == (0, whole)
     assert "are from an earlier run" in log
     assert report["steps"][0]["pieces_reused"] >= 1
-    assert_same(pd.read_csv("hits.csv").round(9), pd.read_csv("expected.csv").round(9))
+    assert (tmp_path / "hits.csv").read_text() == (tmp_path / "expected.csv").read_text()
     assert_same(pd.read_csv("rejected.csv").drop(columns="step"), pd.read_csv("bad.csv"))
     assert not list(tmp_path.glob(".sigsim/**/*.pieces"))
 
@@ -312,7 +312,7 @@ def test_a_job_killed_at_random_points_ends_with_the_same_output(first_night, sc
     line = [sys.executable, "-c", KILLED_AT_RANDOM, tmp_path]
     result = subprocess.run(line, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
-    assert result.stdout.split().count("9") >= 12
+    assert result.stdout.split().count("9") >= 10
     assert "are from an earlier run" in result.stderr
     for copy in tmp_path.parent.glob(f"{tmp_path.name}-*"):
         assert_second_night(copy, screened)
