@@ -93,8 +93,9 @@ class BucketWriting(Staging):
         self._system.invalidate_cache()
         found = self._system.find(self.folder.path, detail=True)
         self._system.invalidate_cache()
-        names = ((path.removeprefix(self._path("")), details) for path, details in found.items())
-        return {name: details for name, details in names if name}
+        # With nothing in it, the folder may be listed itself.
+        inside = (path for path in found if path.startswith(self._path("")))
+        return {name: found[path] for path in inside if (name := path[len(self._path("")) :])}
 
     def _tag_now(self) -> str | None:
         self._system.invalidate_cache()

@@ -22,35 +22,36 @@ from sigsim.runtime.locks import locked
 from sigsim.search.checkpoints import Checkpoints
 from sigsim.search.hits import Request
 
-# Each copy of the job is killed twice, at random file operations, and then run to its end.
+# Each copy of the job is killed at a random file operation of one stretch, and run to its end.
 KILLED_AT_RANDOM = """
 import os, random, shutil, signal, sys
-import dask, sigsim.jobs.runner, sigsim.steps.searching, sigsim.table.where
+import dask, dask.dataframe, rich.console, sigsim.jobs.rehearsal, sigsim.steps.searching
 from sigsim.cli.app import main
 
 original, random = sys.argv[1], random.Random(0)
 dask.config.set({"scheduler": "sync", "sigsim.checkpoint-seconds": 0})
+sigsim.read(f"{original}/incoming/1", device="cpu").where("id < 99").neighbors()  # loads all once
 
-sigsim.read(f"{original}/incoming/1", device="cpu").neighbors(k=3)  # loads the kernels once
-
-def run(folder, last):
+def run(folder, mark, last):
     sys.argv[1:] = ["run", f"{folder}/job.toml", "--set=date=2", "--workers=0", "--device=cpu"]
-    steps = iter(range(last))
+    steps = []
     def step(event, arguments):
         if event.startswith(("open", "os.")) and arguments and isinstance(arguments[0], str):
-            if os.path.abspath(arguments[0]).startswith(folder) and next(steps, None) is None:
-                os.kill(os.getpid(), signal.SIGKILL)
+            path = os.path.abspath(arguments[0])
+            if path.startswith(folder) and (steps or mark in path):
+                steps.append(path)
+                if len(steps) > last:
+                    os.kill(os.getpid(), signal.SIGKILL)
     if not os.fork():
         sys.addaudithook(step)
         main()
     return os.wait()[1]
 
-for copy in range(8):
+marks = "_staging", ".draft", "part-00000001", ".pieces", "/hits/.2", "/.rejected.csv"
+for copy, mark in enumerate(marks):
     shutil.copytree(original, folder := f"{original}-{copy}")
-    for last in (random.randrange(12 * copy, 12 * copy + 12), random.randrange(100)):
-        print(run(folder, last))
-        sys.stdout.flush()
-    assert run(folder, 10**9) == 0
+    assert run(folder, mark, random.randrange(5)) == signal.SIGKILL, mark
+    assert run(folder, "", 10**9) == 0
 """
 
 
@@ -312,7 +313,6 @@ def test_a_job_killed_at_random_points_ends_with_the_same_output(first_night, sc
     line = [sys.executable, "-c", KILLED_AT_RANDOM, tmp_path]
     result = subprocess.run(line, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
-    assert result.stdout.split().count("9") >= 10
     assert "are from an earlier run" in result.stderr
     for copy in tmp_path.parent.glob(f"{tmp_path.name}-*"):
         assert_second_night(copy, screened)
