@@ -13,7 +13,7 @@ demo: $(INSTALLED)
 	$(BIN)/sigsim demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=8 --quiet
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=8 --dist=worksteal --quiet
 
 lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check .
@@ -27,5 +27,5 @@ $(BIN)/pip:
 	$(PYTHON) -m venv --upgrade-deps $(VENV) >/dev/null
 
 $(VENV)/.installed-%: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable ".[$(subst -,$(comma),$*)]"
+	$(BIN)/pip install --quiet --no-compile --disable-pip-version-check --editable ".[$(subst -,$(comma),$*)]"
 	@touch $@

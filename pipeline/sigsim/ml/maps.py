@@ -56,7 +56,6 @@ def embed(
     """
     table, options = table_of(library, "embed"), scoring_options(metric, scoring)
     own = map_options(method, n_components, k=k, min_dist=min_dist, perplexity=perplexity)
-    require_map_backend(table, method)
     return embedding(table, method, options, n_components, checked_seed(seed), **own)
 
 
@@ -85,6 +84,7 @@ def embedding(
         require_rows(table, axes + 1, f"PCoA in {axes} dimensions")
         return _pcoa(table, options, int(axes))
     require_rows(table, axes + 2, f"{method} in {axes} dimensions")
+    require_map_backend(table, method)
     coordinates = (_umap if method == "umap" else _tsne)(table, options, int(axes), seed, **own)
     if not module_of(coordinates).isfinite(coordinates).all():
         raise InputError(f"{method} diverged on {table.name}; try another seed or method")
