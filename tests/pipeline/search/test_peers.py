@@ -53,7 +53,8 @@ def test_smiles(kind, molecules, rdkit, device):
         assert_matches_peer(hits, molecules / "expected" / f"lipo_{kind}_{metric}.csv")
 
 
-@pytest.mark.parametrize("kind", ["bits", "counts"])
+# RDKit's time for both kinds would be a large share of a run without a GPU.
+@pytest.mark.parametrize("kind", [pytest.param("bits", marks=pytest.mark.gpu), "counts"])
 def test_178_190_molecules(kind, molecules, rdkit, tmp_path):
     options = {"fingerprint": FINGERPRINTS[kind], "width": 1024, "device": "cpu"}
     sigsim.read(molecules / "library.parquet", **options).write(tmp_path / "a.sigs")
