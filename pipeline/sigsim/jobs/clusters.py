@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 import psutil
 
 from sigsim.inputs.files import File
-from sigsim.jobs.failures import Stopped
+from sigsim.jobs.failures import Stopped, followed_by
 from sigsim.jobs.report import Report
 from sigsim.jobs.settings import Settings
 from sigsim.jobs.watchdog import Watchdog, later
@@ -92,7 +92,6 @@ def on_cluster(settings: Settings, report: Report, watchdog: Watchdog) -> Iterat
 
 @contextmanager
 def performance_report(file: File, title: str) -> Iterator[None]:
-    """Also of a run that fails, but not of one that has to stop at once."""
     import distributed
 
     with TemporaryDirectory() as folder:
@@ -108,13 +107,8 @@ def performance_report(file: File, title: str) -> Iterator[None]:
                 stream.write(draft.read_bytes())
 
         recorder.__enter__()
-        try:
+        with followed_by(publish):
             yield
-        except Exception:
-            with suppress(Exception):  # the run's own error matters more
-                publish()
-            raise
-        publish()
 
 
 def _kill(nannies: Sequence[Any]) -> None:

@@ -1,6 +1,8 @@
 """What to say of a run that did not finish, and its exit status."""
 
 import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from sigsim.errors import SigsimError
@@ -53,3 +55,15 @@ def failure_of(error: BaseException) -> Failure:
         return Failure("failed", 1, f"{where}{plain}")
     trace = "".join(traceback.format_exception(error))
     return Failure("failed", 1, f"{where}{kind.__name__}: {error}", trace)
+
+
+@contextmanager
+def followed_by(action: Callable[[], None]) -> Iterator[None]:
+    """Also after a failure, but not in a run that has to stop at once."""
+    try:
+        yield
+    except Exception:
+        with suppress(Exception):  # the run's own error matters more
+            action()
+        raise
+    action()

@@ -9,7 +9,7 @@ from typing import Any
 from sigsim.errors import InputError
 from sigsim.inputs.files import LIBRARY_SUFFIX, File
 from sigsim.jobs.job_file import JobFile, StepText
-from sigsim.jobs.keys import Grammar
+from sigsim.jobs.keys import Grammar, spelled
 from sigsim.jobs.variables import Results
 from sigsim.redaction import public_name
 from sigsim.steps import step_of
@@ -73,7 +73,7 @@ class Job:
         self._refuse_clashes(steps)
         limits = [name for name in ("max_skipped", "rejected") if self.settings[name] is not None]
         if limits and not any(step.options.skipping for step in steps):
-            raise InputError(f'{limits[0].replace("_", "-")} needs a step with on-error = "skip"')
+            raise InputError(f'{spelled(limits[0])} needs a step with on-error = "skip"')
         return steps
 
     def _refuse_clashes(self, steps: Sequence[Step]) -> None:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import sigsim
 from sigsim.jobs.failures import Failure, failure_of
+from sigsim.jobs.keys import spelled
 from sigsim.redaction import public_name, redacted
 from sigsim.terminal import timestamp
 
@@ -54,7 +55,7 @@ class Entry:
             return own
         given = vars(self.step.asked).items()
         options = {
-            name.replace("_", "-"): value
+            spelled(name): value
             for name, value in given
             if value is not None and value is not False and name != "storage_options"
         }

@@ -1,8 +1,8 @@
 """Run a job's steps in order, but for those that are done."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import chdir, contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import chdir, suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from sigsim.errors import InputError
 from sigsim.inputs.files import File, located
+from sigsim.jobs.failures import followed_by
 from sigsim.jobs.job import Job, absolute, naming, refuse_as_input, results_of
 from sigsim.jobs.job_file import JobFile
 from sigsim.jobs.keys import Grammar
@@ -66,13 +67,12 @@ class Runner:
         self._state = Path(state.path, Path(job.file.name).stem)
         own = state._replace(path=str(self._state), name=f"{state.name} (see --state)")
         own.require_writable(parents=True)
-        self._checked = job.checked_steps()
-        self._rejected = self._rejected_file()
+        self._rejected = self._rejected_file(job.checked_steps())
 
     def run(self) -> None:
         self._state.mkdir(parents=True, exist_ok=True)
         results: dict[str, Mapping[str, str]] = {}
-        with locked(self._state, "run", self.job.file.name), self._listing_rejected():
+        with locked(self._state, "run", self.job.file.name), followed_by(self._list_rejected):
             for number, entry in enumerate(self.session.report.entries):
                 with naming(text := self.job.texts[number]):
                     step = self.job.step(text, results)
@@ -113,27 +113,17 @@ class Runner:
         step.check_files(parents=True)
         return False
 
-    def _rejected_file(self) -> File | None:
+    def _rejected_file(self, checked: Sequence[Step]) -> File | None:
         settings = self.job.settings
         if settings["rejected"] is None:
             return None
         file = output_at(settings["rejected"], TABLES, storage_options(settings["storage_options"]))
         check_output(file, [], parents=True)
-        steps = [(t.name, step) for t, step in zip(self.job.texts, self._checked, strict=True)]
+        steps = [(t.name, step) for t, step in zip(self.job.texts, checked, strict=True)]
         refuse_as_input(file, "rejected", steps)
         if any(file.is_same(each) for _, step in steps for each in step.outputs.values()):
             raise InputError(f"rejected and a step both write {file.name}")
         return file
-
-    @contextmanager
-    def _listing_rejected(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception:
-            with suppress(Exception):  # the run's own error matters more
-                self._list_rejected()
-            raise
-        self._list_rejected()
 
     def _list_rejected(self) -> None:
         if self._rejected is None:

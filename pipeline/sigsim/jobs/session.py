@@ -18,7 +18,6 @@ from sigsim.terminal import tell
 # The rest is imported once the watchdog is on guard, and not for `--help`.
 if TYPE_CHECKING:
     from sigsim.inputs.files import File
-    from sigsim.jobs.settings import Settings
 
 RECORDS = {"report": (".json",), "performance_report": (".html",)}
 
@@ -56,7 +55,7 @@ class Session:
         check_output(file, [], parents=self._parents)
         return file
 
-    def configure(self, options: Mapping[str, Any]) -> Settings:
+    def configure(self, options: Mapping[str, Any]) -> None:
         import dask
 
         from sigsim.jobs.settings import checked_settings
@@ -72,7 +71,6 @@ class Session:
         if dask.config.get("sigsim.progress", None) is None and not sys.stderr.isatty():
             changes["sigsim.progress"] = "log"
         self.exits.enter_context(dask.config.set(changes))
-        return settings
 
     def connect(self, *, watched: bool) -> None:
         """Once, to the cluster if there is to be one."""

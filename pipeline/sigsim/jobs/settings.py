@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from dask.utils import parse_bytes, parse_timedelta
 
 from sigsim.errors import InputError, require_choice, require_count
+from sigsim.jobs.keys import spelled
 from sigsim.runtime.devices import DEVICES
 
 SIZES = ("memory_limit", "device_memory_limit", "rmm_pool_size")
@@ -80,4 +81,4 @@ def _listening_address(text: str) -> str:
 
 
 def _flag(option: str) -> str:
-    return f"--{option.replace('_', '-')}"
+    return f"--{spelled(option)}"

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sigsim.errors import InputError, listed, shortened, suggestion
-from sigsim.jobs.keys import as_text
+from sigsim.jobs.keys import as_text, spelled
 
 NAME = re.compile(r"[A-Za-z_][\w-]*", re.ASCII)
 REFERENCE = re.compile(r"\$\$\{|\$\{([^{}]*)(\}?)")
@@ -87,7 +87,7 @@ def _result(reference: str, results: Results) -> str:
     if step not in results:
         hint = suggestion(step, results)
         raise InputError(f"${{{reference}}}: there is no earlier step {step!r}{hint}")
-    if (name := name.replace("_", "-")) not in (own := results[step]):
+    if (name := spelled(name)) not in (own := results[step]):
         hint = suggestion(name, own)
         raise InputError(f"${{{reference}}}: that step gives only {listed(own)}{hint}")
     return own[name]

@@ -12,6 +12,7 @@ from sigsim.inputs.files import MANIFEST, File
 from sigsim.library.manifest import PART_NAME, Manifest, Part
 from sigsim.library.parts import RETIRED, retired_name
 from sigsim.library.staging import RETIRED_SECONDS, STAGING, Staging
+from sigsim.library.target import is_written
 from sigsim.runtime.locks import LOCK, locked
 
 
@@ -82,14 +83,14 @@ def writing_to_folder(folder: File) -> Iterator[FolderWriting]:
         work = FolderWriting(folder)
         work.clear_unfinished()
         try:
-            if not (path / MANIFEST).exists():
+            if not is_written(folder):
                 work.require_empty(each.name for each in path.iterdir())
             Path(work.staging.path).mkdir()
             yield work
         finally:
             with suppress(OSError):
                 work.clear_unfinished()
-            if not (path / MANIFEST).exists():  # a first write that failed leaves nothing
+            if not is_written(folder):  # a first write that failed leaves nothing
                 with suppress(OSError):
                     (path / LOCK).unlink()
                     if not existed:
