@@ -1,3 +1,4 @@
+import ast
 import logging
 import os
 import sys
@@ -105,6 +106,16 @@ def command(monkeypatch, capfd, tmp_path):
         return stopped.value.code, *capfd.readouterr()
 
     return run
+
+
+@pytest.fixture
+def syntax_trees(monkeypatch):
+    """The texts that `ast` parses. Before Python 3.11.8, that is unsafe in two tasks at once."""
+    texts, parse = [], ast.parse
+    monkeypatch.setattr(
+        ast, "parse", lambda text, *more, **named: texts.append(text) or parse(text, *more, **named)
+    )
+    return texts
 
 
 @pytest.fixture

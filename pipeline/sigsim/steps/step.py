@@ -22,6 +22,7 @@ from sigsim.steps.output import TABLES, write_rows
 from sigsim.steps.publishing import check_output, output_at
 from sigsim.steps.rejects import Rejects
 from sigsim.table.table import Table
+from sigsim.table.where_syntax import parse
 
 log = logging.getLogger("sigsim")
 
@@ -152,6 +153,4 @@ class Step:
 
 def check_filter(expression: str | None) -> None:
     if expression is not None:
-        from sigsim.table.where import Predicate  # Lark is slow to import
-
-        Predicate(expression)
+        parse(expression)

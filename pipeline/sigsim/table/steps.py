@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 from dask.delayed import Delayed
@@ -15,12 +14,10 @@ from sigsim.table.partition import NEGATIVE, Partition
 from sigsim.table.skips import SkipLog, report
 from sigsim.table.sources import Needs, Source, Step
 from sigsim.table.space import FeatureSpace
+from sigsim.table.where import Predicate
 from sigsim_kernels.arrays import within_runs
 from sigsim_kernels.encode import negative_rows, refuse_negative, without_negatives
 from sigsim_kernels.features import rearranged
-
-if TYPE_CHECKING:
-    from sigsim.table.where import Predicate
 
 
 class Filtered(Step):

@@ -28,6 +28,7 @@ from sigsim.table.steps import (
     Taken,
     WithoutNegatives,
 )
+from sigsim.table.where import Predicate
 from sigsim_kernels.arrays import running_starts
 from sigsim_kernels.blocks import subset
 from sigsim_kernels.encode import concatenate
@@ -128,8 +129,6 @@ class Table:
         return wanted
 
     def where(self, expression: str) -> Table:
-        from sigsim.table.where import Predicate  # Lark is slow to import
-
         if not isinstance(expression, str):
             raise InputError(
                 f"where takes text such as 'mw < 500', not {type(expression).__name__}"

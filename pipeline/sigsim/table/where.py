@@ -2,44 +2,19 @@
 
 from datetime import datetime, time
 from decimal import Decimal
-from functools import cache, lru_cache, reduce
+from functools import reduce
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from lark import Lark, Token, Tree, UnexpectedInput, v_args
-from lark.exceptions import VisitError
-from lark.visitors import Transformer_NonRecursive
 
 from sigsim.errors import InputError
 from sigsim.table.metadata import ARROW_ERRORS
+from sigsim.table.where_syntax import Rule, parse
 
-GRAMMAR = r"""
-?any_of: all_of ("or"i all_of)*
-?all_of: term ("and"i term)*
-?term: "not"i term                  -> negate
-     | "(" any_of ")"
-     | operand COMPARISON operand   -> compare
-     | column "in"i literals        -> among
-     | column "not"i "in"i literals -> not_among
-     | column "is"i "null"i         -> missing
-     | column "is"i "not"i "null"i  -> present
-     | operand                      -> truth
-?operand: column | literal
-column: NAME | QUOTED_NAME
-literals: "(" _items? ")" | "[" _items? "]"
-_items: literal ("," literal)* ","?
-?literal: NUMBER -> number | TEXT -> text | "true"i -> true | "false"i -> false | "null"i -> null
-
-COMPARISON: "==" | "!=" | "<>" | "<=" | ">=" | "=" | "<" | ">"
-NAME: /[^\W\d]\w*/
-QUOTED_NAME: /`(?:[^`]|``)+`/
-NUMBER: /[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?/
-TEXT: /'(?:[^']|'')*'|"(?:[^"]|"")*"/
-%ignore /\s+/
-"""
 COMPARISONS = {
     "=": "equal",
     "==": "equal",
@@ -50,6 +25,7 @@ COMPARISONS = {
     ">": "greater",
     ">=": "greater_equal",
 }
+COLUMN = Rule("column", 1)
 EXACT = pa.decimal256(76, 38)  # holds any integer or decimal column
 UNKNOWN = pa.scalar(None, pa.bool_())
 
@@ -57,17 +33,16 @@ UNKNOWN = pa.scalar(None, pa.bool_())
 class Predicate:
     def __init__(self, expression: str) -> None:
         self._expression = expression
-        names = (_column_name(node.children[0]) for node in _parse(expression).find_data("column"))
-        self.columns = tuple(dict.fromkeys(names))
+        self._program = parse(expression)
+        tokens = (str(token) for token, rule in pairwise(self._program) if rule == COLUMN)
+        self.columns = tuple(dict.fromkeys(map(_column_name, tokens)))
 
     def mask(self, table: pa.Table) -> np.ndarray:
         """Which rows the expression is true for. Unknown is not true."""
         try:
-            truth = _Evaluator(table).transform(_parse(self._expression))
-        except VisitError as error:
-            if not isinstance(error.orig_exc, (InputError, *ARROW_ERRORS)):
-                raise error.orig_exc from None
-            raise InputError(f"where {self._expression!r}: {error.orig_exc}") from None
+            truth = _Evaluator(table).run(self._program)
+        except (InputError, *ARROW_ERRORS) as error:
+            raise InputError(f"where {self._expression!r}: {error}") from None
         if isinstance(truth, pa.Scalar):
             return np.full(table.num_rows, bool(truth.as_py()))
         return np.asarray(pc.fill_null(truth, False))
@@ -87,13 +62,23 @@ class _Operand(NamedTuple):
         return {pa.null(): "null", pa.large_string(): "text"}.get(kind, str(kind))
 
 
-@v_args(inline=True)
-class _Evaluator(Transformer_NonRecursive):
+class _Evaluator:
+    """A method for each rule of the grammar."""
+
     def __init__(self, table: pa.Table) -> None:
-        super().__init__()
         self._table = table
 
-    def column(self, token: Token) -> _Operand:
+    def run(self, program: tuple[Rule | str, ...]) -> Any:
+        stack: list[Any] = []
+        for item in program:
+            if isinstance(item, Rule):
+                first = len(stack) - item.operands
+                stack[first:] = [getattr(self, item.name)(*stack[first:])]
+            else:
+                stack.append(item)
+        return stack.pop()
+
+    def column(self, token: str) -> _Operand:
         name = _column_name(token)
         values = self._table[name]
         if pa.types.is_boolean(values.type):
@@ -106,14 +91,14 @@ class _Evaluator(Transformer_NonRecursive):
             values = pc.if_else(pc.is_nan(values), None, pc.add(values, pa.scalar(0, values.type)))
         return _Operand(values, f"column {name!r}")
 
-    def number(self, token: Token) -> _Operand:
+    def number(self, token: str) -> _Operand:
         if token.lstrip("+-").isdigit() and len(token) < 30 and -(2**63) <= int(token) < 2**64:
             kind = pa.int64() if int(token) < 2**63 else pa.uint64()
-            return _Operand(pa.scalar(int(token), kind), str(token))
-        return _Operand(pa.scalar(float(token) + 0.0), str(token))
+            return _Operand(pa.scalar(int(token), kind), token)
+        return _Operand(pa.scalar(float(token) + 0.0), token)
 
-    def text(self, token: Token) -> _Operand:
-        return _Operand(pa.scalar(_unquoted(token), pa.large_string()), str(token))
+    def text(self, token: str) -> _Operand:
+        return _Operand(pa.scalar(_unquoted(token), pa.large_string()), token)
 
     def true(self) -> _Operand:
         return _Operand(pa.scalar(1), "true")
@@ -216,22 +201,5 @@ def _unquoted(token: str) -> str:
     return token[1:-1].replace(2 * token[0], token[0])
 
 
-def _column_name(token: Any) -> str:
-    return _unquoted(token) if token.type == "QUOTED_NAME" else str(token)
-
-
-@cache
-def _parser() -> Lark:
-    return Lark(GRAMMAR, start="any_of", parser="lalr", lexer="basic")
-
-
-@lru_cache(maxsize=32)
-def _parse(expression: str) -> Tree:
-    try:
-        return _parser().parse(expression)
-    except UnexpectedInput as error:
-        ended = getattr(getattr(error, "token", None), "type", "") == "$END"
-        at = error.pos_in_stream or 0
-        fault = "it ends too soon" if ended else f"unexpected {expression[at : at + 12]!r}"
-        example = "mw < 500 and `site id` in ('a', 'b')"
-        raise InputError(f"where {expression!r}: {fault}; a valid filter is {example}") from None
+def _column_name(token: str) -> str:
+    return _unquoted(token) if token.startswith("`") else token

@@ -101,6 +101,17 @@ def test_npy(form, tmp_path, device):
     assert_same(library.search(sigsim.read(tmp_path / "one.npy")), EXPECTED[:10])
 
 
+def test_tasks_notice_a_changed_npy_header_without_parsing_it(tmp_path, syntax_trees):
+    np.save(tmp_path / "a.npy", ROWS)
+    library = sigsim.read(tmp_path / "a.npy", device="cpu", partition_rows=10)
+    syntax_trees.clear()
+    assert_same(library.search(ROWS[:3]), EXPECTED)
+    assert not [text for text in syntax_trees if "fortran_order" in text]
+    np.save(tmp_path / "a.npy", ROWS.T)
+    with pytest.raises(sigsim.InputError, match=r"a\.npy has changed since it was opened"):
+        library.search(ROWS[:3])
+
+
 def test_bad_matrix_files_are_named(tmp_path):
     np.save(tmp_path / "cut.npy", ROWS)
     scipy.sparse.save_npz(tmp_path / "cut.npz", scipy.sparse.csr_matrix(ROWS))

@@ -1,3 +1,4 @@
+import pickle
 import sqlite3
 from datetime import time
 from decimal import Decimal
@@ -11,6 +12,8 @@ from hypothesis import strategies as st
 
 import sigsim
 from reference import on_host
+from sigsim.table import where_syntax
+from sigsim.table.where import Predicate
 
 METADATA = {
     "n": [1, 2, None, 4],
@@ -96,6 +99,15 @@ def test_expressions(expression, rows):
 def test_a_bad_expression_is_explained(expression, message):
     with pytest.raises(sigsim.InputError, match=message):
         kept(expression)
+
+
+@pytest.mark.parametrize("expression", ["n = 1", "not " * 2000 + "n = 1"], ids=["flat", "deep"])
+def test_a_worker_parses_nothing(expression, syntax_trees):
+    sent = pickle.dumps(Predicate(expression))
+    where_syntax._parser.cache_clear()  # as in a new process
+    syntax_trees.clear()
+    mask = pickle.loads(sent).mask(pa.table({"n": [1, 2, None]}))  # noqa: S301
+    assert (mask.tolist(), syntax_trees) == ([True, False, False], [])
 
 
 TESTS = st.builds(

@@ -28,7 +28,7 @@ class _Stored(NamedTuple):
     cells: int
     by_column: bool
     dtype: np.dtype
-    offset: int
+    header: bytes  # all that comes before the values
 
 
 def read_npy(file: File, options: Options) -> Contents:
@@ -40,7 +40,7 @@ def read_npy(file: File, options: Options) -> Contents:
     else:
         width = options.width_of(stored.cells, stored.dtype, file.name, packed=packed)
     row_bytes = stored.cells * stored.dtype.itemsize
-    held = file.size() - stored.offset
+    held = file.size() - len(stored.header)
     if held < stored.rows * row_bytes:
         row = 0 if stored.by_column else held // row_bytes
         raise InputError(
@@ -90,18 +90,21 @@ def _read_header(handle: IO[bytes], name: str) -> _Stored:
     if len(shape) not in (1, 2) or min(shape) < 0:
         raise InputError(f"{name} must hold a matrix or a vector, not the shape {shape}")
     rows, cells = (1, *shape)[-2:]
-    return _Stored(rows, cells, by_column, dtype, handle.tell())
+    length = handle.tell()
+    handle.seek(0)
+    return _Stored(rows, cells, by_column, dtype, handle.read(length))
 
 
 @contextmanager
 def _values(file: File, stored: _Stored) -> Iterator[Callable[[int, int], np.ndarray]]:
     """A function that reads a run of values, given the first and their number."""
     with file.open() as handle:
-        if _read_header(handle, file.name) != stored:
+        # Not parsed again: before Python 3.11.8, two threads that parse at once can fail.
+        if handle.read(len(stored.header)) != stored.header:
             raise InputError(f"{file.name} has changed since it was opened")
 
         def values(first: int, count: int) -> np.ndarray:
-            handle.seek(stored.offset + first * stored.dtype.itemsize)
+            handle.seek(len(stored.header) + first * stored.dtype.itemsize)
             return np.frombuffer(handle.read(count * stored.dtype.itemsize), stored.dtype)
 
         yield values
