@@ -17,6 +17,7 @@ from fsspec.implementations.local import LocalFileSystem
 from sigsim.errors import InputError, MissingFileError
 from sigsim.inputs import compression
 from sigsim.inputs.spool import spooled
+from sigsim.inputs.web import explaining_requests
 from sigsim.redaction import note_secrets, public_name, redacted
 
 Path: TypeAlias = str | os.PathLike[str]
@@ -142,7 +143,8 @@ class File(NamedTuple):
     @contextmanager
     def _opening(self) -> Iterator[None]:
         try:
-            yield
+            with explaining_requests(self.name):
+                yield
         except (FileNotFoundError, NotADirectoryError):
             raise MissingFileError(f"{self.name} cannot be opened: it does not exist") from None
         except PermissionError as error:
@@ -193,10 +195,18 @@ def located(url: str, storage_options: Mapping[str, Any] | None) -> File:
 
 
 def _expand(url: str, suffixes: Collection[str], options: Mapping[str, Any]) -> list[File]:
-    system, path, pattern, *_ = located(url, options)
-    system.invalidate_cache()  # of what an earlier call listed
-    if system.isfile(path):
-        return [File(system, path, pattern)]
+    file = located(url, options)
+    file.system.invalidate_cache()  # of what an earlier call listed
+    with explaining_requests(file.name):
+        # On the web, `isfile` takes any failure for a no.
+        if file.system.isfile(file.path) or (_on_the_web(file) and file.exists()):
+            return [file]
+        return _matches(file, suffixes)
+
+
+def _matches(given: File, suffixes: Collection[str]) -> list[File]:
+    """Of a folder or a glob."""
+    system, path, pattern, *_ = given
     if system.isdir(path) and _is_library(system, path):
         return [File(system, path.rstrip("/"), pattern, LIBRARY_SUFFIX)]
     try:
@@ -254,7 +264,10 @@ def _seeks(file: File) -> bool:
     if not _on_the_web(file):
         return True
     try:
-        with file.system.open(file.path, "rb", cache_type="none") as stream:
+        with (
+            explaining_requests(file.name),
+            file.system.open(file.path, "rb", cache_type="none") as stream,
+        ):
             stream.seek(1)
             stream.read(1)
     except ValueError:

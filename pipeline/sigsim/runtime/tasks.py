@@ -107,6 +107,8 @@ def _keeping_secrets(function: Callable[..., Result], *inputs: Any) -> Result:
     try:
         return function(*inputs)
     except Exception as error:
+        if error.__suppress_context__:  # `from None` only hides it, and it would be sent along
+            error.__context__ = None
         if (plain := plain_error(error)) is None:
             raise
     raise plain  # outside the handler, or the original would go along

@@ -128,6 +128,43 @@ def test_a_web_server_that_sends_only_whole_files(tmp_path, monkeypatch):
     assert "secret" not in (tmp_path / "b.sigs" / "_manifest.json").read_text()
 
 
+@pytest.mark.parametrize("name", ["a.csv?key=hunter22", "a.sigs"])
+@pytest.mark.parametrize(
+    ("status", "error", "message"),
+    [
+        (404, sigsim.InputError, "does not exist|missing"),
+        (403, sigsim.InputError, "answers 403 Forbidden"),
+        (429, ConnectionError, "answers 429"),
+        (503, ConnectionError, "answers 503 Service Unavailable"),
+        (None, ConnectionError, "does not answer"),
+    ],
+)
+def test_a_web_servers_failure_is_no_missing_file(name, status, error, message, tmp_path):
+    pytest.importorskip("aiohttp", reason="fsspec needs aiohttp for the web")
+    (tmp_path / "a.csv").write_bytes(FILES["a.csv"])
+    sigsim.from_array(ROWS).write(tmp_path / "a.sigs")
+    failing = threading.Event()
+
+    class Handler(SimpleHTTPRequestHandler):
+        def send_head(self):
+            return (status and self.send_error(status)) if failing.is_set() else super().send_head()
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/{name}"
+        try:
+            attempts = [partial(sigsim.read, url)]
+            if name == "a.sigs":  # whose parts are fetched only later
+                attempts.append(sigsim.read(url).persist)
+            failing.set()
+            for attempt in attempts:
+                with pytest.raises(error, match=message) as raised:
+                    attempt()
+                assert "hunter22" not in str(raised.value)
+        finally:
+            server.shutdown()
+
+
 def test_the_files_of_a_folder_are_aligned_by_name(tmp_path, device):
     (tmp_path / "run2.csv").write_text("id,b,a\nx,1,2\n")
     (tmp_path / "run10.tsv.gz").write_bytes(gzip.compress(b"id\tc\ta\ny\t3\t4\n"))

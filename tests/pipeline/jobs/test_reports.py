@@ -175,7 +175,7 @@ def test_credentials_reach_no_log_report_manifest_or_state(job, deliver, tmp_pat
             pass
 
         def do_GET(self):
-            self.send_error(503) if down else super().do_GET()
+            self.send_error(down[-1]) if down else super().do_GET()
 
     down = []
 
@@ -205,11 +205,12 @@ def test_credentials_reach_no_log_report_manifest_or_state(job, deliver, tmp_pat
     with sigsim.connect(workers=1, device="cpu", **ANY_PORT) as client:
         address = Template(url).substitute(password="hush-password", name="a")
         table = sigsim.read(address)
-        down.append(True)
-        with pytest.raises(OSError, match="503") as raised:
-            table.persist()
-        shown.append(repr([raised.value, raised.value.__context__, client.get_worker_logs()]))
-        assert "Authorization" not in shown[-1]
+        for status, message in {503: "answers 503", 404: "does not exist"}.items():
+            down.append(status)
+            with pytest.raises(OSError, match=message) as raised:
+                table.persist()
+            shown.append(repr([raised.value, raised.value.__context__, client.get_worker_logs()]))
+            assert "Authorization" not in shown[-1]
     down.clear()
 
     def leaking(*given, **named):
