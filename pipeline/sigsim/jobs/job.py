@@ -12,6 +12,7 @@ from sigsim.jobs.job_file import JobFile, StepText
 from sigsim.jobs.keys import Grammar, spelled
 from sigsim.jobs.variables import Results
 from sigsim.redaction import public_name
+from sigsim.runtime.readiness import is_scheduler_file
 from sigsim.steps import step_of
 from sigsim.steps.building import Building
 from sigsim.steps.finding import Pending
@@ -27,7 +28,7 @@ def absolute(options: Mapping[str, Any]) -> dict[str, Any]:
     """Those that are given. The job runs in its own folder, but these were typed in this one."""
     given = {name: value for name, value in options.items() if value is not None}
     for name, value in given.items():
-        is_file = name == "scheduler" and (value.endswith(".json") or os.path.isfile(value))
+        is_file = name == "scheduler" and is_scheduler_file(value)
         if (name in PATHS or is_file) and "://" not in value:
             given[name] = os.path.abspath(os.path.expanduser(value))
     return given

@@ -20,7 +20,7 @@ from distributed.comm.addressing import parse_address, parse_host_port
 
 from sigsim.errors import InputError, require_count
 from sigsim.runtime.devices import resolve_device, this_machine
-from sigsim.runtime.readiness import cluster_seconds, prepare, require_workers
+from sigsim.runtime.readiness import cluster_seconds, is_scheduler_file, prepare, require_workers
 from sigsim.runtime.scheduler_plugin import Reporter
 
 log = logging.getLogger("sigsim")
@@ -79,8 +79,7 @@ def connect(
 
 
 def _joined(given: str, options: dict[str, Any]) -> Client:
-    is_file = "://" not in given and (given.endswith(".json") or "/" in given)
-    address = _address_in(Path(given)) if is_file or os.path.isfile(given) else given
+    address = _address_in(Path(given)) if is_scheduler_file(given) else given
     try:
         scheme, place = parse_address(address)
         host, port = parse_host_port(place, default_port=8786)
@@ -118,7 +117,7 @@ def _within(seconds: float, connecting: Callable[[], Client]) -> Client:
 
 
 def _address_in(path: Path) -> str:
-    """A scheduler that is still starting has yet to write it. Dask would wait for ever."""
+    """Dask would wait for ever for the file to appear."""
     deadline = time.monotonic() + (seconds := cluster_seconds())
     while not (path.exists() and path.stat().st_size):
         if time.monotonic() > deadline:

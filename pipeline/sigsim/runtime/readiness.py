@@ -1,6 +1,7 @@
 """Find out, in bounded time, whether a cluster can run sigsim, and follow its workers."""
 
 import logging
+import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -32,6 +33,12 @@ class Changes:
 
 
 _prepared: WeakKeyDictionary["Client", Changes] = WeakKeyDictionary()
+
+
+def is_scheduler_file(given: str) -> bool:
+    """Rather than an address. A scheduler that is still starting has yet to write it."""
+    looks_like_one = given.endswith(".json") or "/" in given
+    return "://" not in given and (looks_like_one or os.path.isfile(given))
 
 
 def cluster_seconds() -> float:

@@ -91,6 +91,16 @@ def test_resident_blocks_are_spread_evenly_and_again_after_a_kill(counts, device
         wait_until(lambda: library.search(queries, k=5).equals(expected) and shares() == [6, 6])
 
 
+@pytest.mark.parametrize("name", ["late.json", "run/late"])
+def test_a_scheduler_file_is_awaited_where_it_was_typed(name, command, deliver, tmp_path):
+    deliver("jobs/a.parquet", 0, 5)
+    (tmp_path / "jobs" / "a.toml").write_text(
+        "[steps.neighbors]\nlibrary = 'a.parquet'\noutput = 'a.csv'"
+    )
+    status, _, log = command(f"run jobs/a.toml --cluster-timeout 0.1 --scheduler {name}")
+    assert (status, f"{tmp_path / name} has not appeared" in log) == (1, True)
+
+
 def test_a_cluster_that_is_not_there_fails_in_bounded_time(command, deliver, tmp_path):
     deliver("a.parquet", 0, 5)
 
