@@ -81,8 +81,18 @@ def _uploading(file: File) -> Iterator[IO[bytes]]:
         if OBJECT_STORES.intersection(file.protocols):
             file.system.put_file(str(draft), file.path)
         else:
-            file.system.put_file(str(draft), sent := _draft_of(file.path))
-            file.system.mv(sent, file.path)
+            _upload_and_rename(str(draft), file)
+
+
+def _upload_and_rename(source: str, file: File) -> None:
+    draft = _draft_of(file.path)
+    try:
+        file.system.put_file(source, draft)
+        file.system.mv(draft, file.path)
+    except Exception:
+        with suppress(Exception):  # the upload's own error matters more
+            file.system.rm_file(draft)
+        raise
 
 
 def _draft_of(path: str) -> str:
