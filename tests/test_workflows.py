@@ -60,12 +60,14 @@ def test_the_crontabs_nightly_line_appends_and_screens(rdkit, command, tmp_path)
 def test_deduplicate(command, digits, device):
     images = digits[0][:200]
     order = np.random.default_rng(0).integers(0, 200, 500)
-    sigsim.from_array(images[order], ids=order // 2, device="cpu").write("compounds.sigs")
+    own = {"cluster": order % 7, "center": order % 3}  # named as the results of `cluster` are
+    sigsim.from_array(images[order], order // 2, own, device="cpu").write("compounds.sigs")
     assert command(f"run deduplicate.toml --workers 0 --device {device}")[0] == 0
     unique = sigsim.read("unique.sigs", device="cpu")
     firsts = pd.unique(order)
     assert columns(unique)["id"] == list(firsts // 2)
-    assert unique.columns == ["source_batch", "batch"]  # none to clash with a later job's
+    assert columns(unique)["center"] == list(firsts % 3)
+    assert unique.columns == [*own, "source_batch", "batch"]  # none to clash with a later job's
     np.testing.assert_array_equal(unique.to_dask_array(), images[firsts])
 
 
@@ -74,14 +76,15 @@ def test_map_goes_from_parquet_to_clusters_and_a_picture(command, digits, ml_dev
     images, labels = digits
     (tmp_path / "table").mkdir()
     for number, rows in enumerate(np.array_split(np.arange(len(images)), 4)):
-        pd.DataFrame({"id": rows, "fp": list(images[rows])}).to_parquet(f"table/{number}.parquet")
+        part = pd.DataFrame({"id": rows, "fp": list(images[rows]), "cluster": "their own"})
+        part.to_parquet(f"table/{number}.parquet")
     method = "umap" if ml_device == "gpu" else "pcoa"  # umap-learn takes long to compile
     options = f"--set input=table --set method={method} --device {ml_device} --dashboard-address 0"
     status, _, log = command(f"run map.toml {options}")
     assert (status, "already" in log) == (0, False), log  # no column is taken for another
     points = pd.read_parquet("map/points.parquet")
-    assert list(points.columns) == ["id", f"{method}_1", f"{method}_2", "cluster"]
-    assert adjusted_rand_score(labels, points["cluster"]) > 0.4
+    assert list(points.columns) == ["id", f"{method}_1", f"{method}_2", "map_cluster"]
+    assert adjusted_rand_score(labels, points["map_cluster"]) > 0.4
     assert (tmp_path / "map" / "map.png").read_bytes().startswith(b"\x89PNG")
     report = json.loads((tmp_path / "reports" / "map.json").read_text())
     assert (report["device"], report["steps"][0]["clusters"]) == (ml_device, 10)

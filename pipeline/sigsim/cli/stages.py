@@ -44,6 +44,7 @@ EMBEDDING: shared.Group = {
 }
 STAGE: shared.Group = {
     "seed": (Annotated[int, Option(help="For what is drawn at random.")], 0),
+    "prefix": (Annotated[str, Option(help="Put before the names of the results' columns.")], ""),
     **shared.WRITING,
     **shared.SCORING_OPTIONS,
     "columns": (shared.Columns, None),

@@ -67,6 +67,7 @@ class _Stage(Step):
 
     def _write_results(self, table: Table, results: dict[str, Any], order: Any = None) -> None:
         """The id, the results and the metadata. `order` gives the table's row for each result."""
+        results = {f"{self.asked.prefix}{name}": values for name, values in results.items()}
         metadata = table.metadata([table.id_column, *opening.comma_list(self.asked.columns)])
         metadata = metadata if order is None else metadata.take(order)
         names, taken = metadata.column_names, {*results, *metadata.column_names}

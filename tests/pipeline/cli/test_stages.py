@@ -33,6 +33,19 @@ def test_cluster_marks_the_centres_and_keeps_the_metadata(command, library, devi
     assert f"150 rows in {len(centres)} clusters" in result[2]
 
 
+@pytest.mark.parametrize(
+    ("line", "added"),
+    [
+        ("cluster --threshold 0.7", ["new_cluster", "new_center"]),
+        ("embed --method pcoa", ["new_pcoa_1", "new_pcoa_2"]),
+        ("pick -n 3", ["new_pick"]),
+    ],
+)
+def test_a_prefix_keeps_results_apart_from_metadata(line, added, command, library):
+    rows = rows_of(command(f"{line} a.parquet --prefix new_ --columns cluster --device cpu"))
+    assert list(rows.columns) == ["id", *added, "cluster"]
+
+
 def test_cluster_on_coordinates(command, library, ml_device):
     line = "cluster a.parquet --method kmeans --n-clusters 3 --on pcoa --where id>'049' --device"
     rows = rows_of(command(line, ml_device))
