@@ -1,7 +1,7 @@
 """`sigsim doctor`"""
 
 import platform
-from importlib import import_module
+from importlib import import_module, metadata
 from importlib.util import find_spec
 
 import sigsim
@@ -62,6 +62,8 @@ def _state(module: str, extra: str, use: str) -> str:
     if find_spec(module) is None:
         return f"missing{use}: {remedy}"
     try:
+        if module == "umap":  # whose first import compiles for minutes
+            return metadata.version("umap-learn")
         return str(getattr(import_module(module), "__version__", "installed"))
     except Exception as error:  # likewise
         return f"installed, but does not import ({error}): {remedy}"

@@ -242,12 +242,15 @@ def test_info(run, device):
     assert (facts["id"], facts["device"]) == ("key (string)", device)
 
 
-def test_doctor(run):
+def test_doctor(run, monkeypatch):
+    monkeypatch.delitem(sys.modules, "umap", raising=False)
     status, out, _ = run("doctor")
     facts = dict(line.split(maxsplit=1) for line in out.split("\n\n")[0].splitlines())
     assert status == 0
     assert facts["device"].endswith("a trial search works")
     assert facts["cuml"][0].isdigit() or 'pip install ".[cuda1' in facts["cuml"]
+    assert facts["umap"][0].isdigit() or 'pip install ".[umap]"' in facts["umap"]
+    assert "umap" not in sys.modules  # whose first import takes minutes
 
 
 def test_demo_on_molecules(run, device):
