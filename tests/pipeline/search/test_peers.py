@@ -53,15 +53,24 @@ def test_smiles(kind, molecules, rdkit, device):
         assert_matches_peer(hits, molecules / "expected" / f"lipo_{kind}_{metric}.csv")
 
 
-# RDKit's time for both kinds would be a large share of a run without a GPU.
-@pytest.mark.parametrize("kind", [pytest.param("bits", marks=pytest.mark.gpu), "counts"])
-def test_178_190_molecules(kind, molecules, rdkit, tmp_path):
+# RDKit's time for all rows would be a large share of a run without a GPU.
+@pytest.mark.parametrize("every", [pytest.param(1, marks=pytest.mark.gpu), 20])
+@pytest.mark.parametrize("kind", ["bits", "counts"])
+def test_178_190_molecules(kind, every, molecules, rdkit, tmp_path):
+    path, expected = (
+        molecules / "library.parquet",
+        molecules / "expected" / f"library_{kind}_tanimoto.csv",
+    )
+    if every > 1:  # any share of the rows that holds the peer's hits has the same best ten
+        rows = pd.read_parquet(path)
+        kept = rows["id"].isin(pd.read_csv(expected)["target_id"]) | (rows.index % every == 0)
+        rows[kept].to_parquet(path := tmp_path / "share.parquet", index=False)
     options = {"fingerprint": FINGERPRINTS[kind], "width": 1024, "device": "cpu"}
-    sigsim.read(molecules / "library.parquet", **options).write(tmp_path / "a.sigs")
+    sigsim.read(path, **options).write(tmp_path / "a.sigs")
     queries = twenty(lipophilicity(molecules, device="cpu"), "CMPD_CHEMBLID")
-    for device in ("cpu", "auto"):  # one test for both, since RDKit takes most of a minute
+    for device in ("cpu", "auto"):  # one test for both, since RDKit takes most of the time
         hits = sigsim.read(tmp_path / "a.sigs", device=device).search(queries)
-        assert_matches_peer(hits, molecules / "expected" / f"library_{kind}_tanimoto.csv")
+        assert_matches_peer(hits, expected)
 
 
 def test_molecules_that_rdkit_cannot_parse(molecules, rdkit, device):
