@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sigsim.errors import InputError
+from sigsim.errors import InputError, MissingFileError
 
 MISSING = (404, 410)
 BUSY = (408, 425, 429)
@@ -24,7 +24,7 @@ def explaining_requests(name: str) -> Iterator[None]:
         if not isinstance(cause, aiohttp.ClientResponseError):
             raise ConnectionError(f"{fault} does not answer ({type(cause).__name__})") from None
         if cause.status in MISSING:
-            raise
+            raise MissingFileError(f"{name} does not exist") from None
         refused = 400 <= cause.status < 500 and cause.status not in BUSY
         kind = InputError if refused else ConnectionError
         raise kind(f"{fault} answers {cause.status} {cause.message}") from None

@@ -111,7 +111,7 @@ def test_a_web_server_that_sends_only_whole_files(tmp_path, monkeypatch):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         site = f"http://127.0.0.1:{server.server_port}"
         try:
-            for name in [*FILES, "a.sigs", "a.csv?key=secret"]:
+            for name in [*FILES, "a.sigs", "*.csv", "a.csv?key=secret"]:
                 table = sigsim.read(f"{site}/{name}")
                 assert matrix(table) == ROWS
             table.write(tmp_path / "b.sigs")
@@ -133,6 +133,7 @@ def test_a_web_server_that_sends_only_whole_files(tmp_path, monkeypatch):
     ("status", "error", "message"),
     [
         (404, sigsim.InputError, "does not exist|missing"),
+        (410, sigsim.InputError, "does not exist|missing"),
         (403, sigsim.InputError, "answers 403 Forbidden"),
         (429, ConnectionError, "answers 429"),
         (503, ConnectionError, "answers 503 Service Unavailable"),
