@@ -270,10 +270,10 @@ def _seeks(file: File) -> bool:
         ):
             stream.seek(1)
             stream.read(1)
+    except (InputError, FileNotFoundError):  # whoever opens it says so
+        pass
     except ValueError:
         return False
-    except FileNotFoundError:  # whoever opens it says so
-        pass
     return True
 
 
