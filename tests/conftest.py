@@ -2,7 +2,11 @@ import ast
 import logging
 import os
 import sys
+from contextlib import ExitStack
+from functools import partial
+from http.server import ThreadingHTTPServer
 from pathlib import Path
+from threading import Thread
 
 import dask
 import dask.dataframe as dd
@@ -106,6 +110,22 @@ def command(monkeypatch, capfd, tmp_path):
         return stopped.value.code, *capfd.readouterr()
 
     return run
+
+
+@pytest.fixture
+def serve():
+    """Serve a folder by a kind of `SimpleHTTPRequestHandler`, and give the site's URL."""
+    pytest.importorskip("aiohttp", reason="fsspec needs aiohttp for the web")
+
+    def serve(handler, folder):
+        server = ThreadingHTTPServer(("127.0.0.1", 0), partial(handler, directory=folder))
+        servers.enter_context(server)
+        Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        servers.callback(server.shutdown)
+        return f"http://127.0.0.1:{server.server_port}"
+
+    with ExitStack() as servers:
+        yield serve
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import lzma
 import threading
 import zipfile
 from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from http.server import SimpleHTTPRequestHandler
 
 import fsspec
 import numpy as np
@@ -92,8 +92,7 @@ def test_urls(tmp_path, device):
         assert matrix(sigsim.read(f"zip://{name}", **options)) == ROWS
 
 
-def test_a_web_server_that_sends_only_whole_files(tmp_path, monkeypatch):
-    pytest.importorskip("aiohttp", reason="fsspec needs aiohttp for the web")
+def test_a_web_server_that_sends_only_whole_files(serve, tmp_path, monkeypatch):
     for name, contents in FILES.items():
         (tmp_path / name).write_bytes(contents)
     monkeypatch.setattr(parts, "SEGMENT_BYTES", 100)
@@ -106,25 +105,19 @@ def test_a_web_server_that_sends_only_whole_files(tmp_path, monkeypatch):
             fetched.append(self.path)
             super().do_GET()
 
-    handler = partial(Handler, directory=tmp_path)
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        site = f"http://127.0.0.1:{server.server_port}"
-        try:
-            for name in [*FILES, "a.sigs", "*.csv", "a.csv?key=secret"]:
-                table = sigsim.read(f"{site}/{name}")
-                assert matrix(table) == ROWS
-            table.write(tmp_path / "b.sigs")
-            with pytest.raises(FileNotFoundError):
-                sigsim.read(f"{site}/none.csv")
-            with pytest.raises(sigsim.InputError, match=r"has no _manifest\.json"):
-                sigsim.read(f"{site}/empty.sigs")
-            assert sum("part-" in path for path in fetched) == 1
-            next((tmp_path / "a.sigs").glob("*.parquet")).unlink()
-            with pytest.raises(sigsim.InputError, match=r"parquet is missing"):
-                sigsim.read(f"{site}/a.sigs").persist()
-        finally:
-            server.shutdown()
+    site = serve(Handler, tmp_path)
+    for name in [*FILES, "a.sigs", "*.csv", "a.csv?key=secret"]:
+        table = sigsim.read(f"{site}/{name}")
+        assert matrix(table) == ROWS
+    table.write(tmp_path / "b.sigs")
+    with pytest.raises(FileNotFoundError):
+        sigsim.read(f"{site}/none.csv")
+    with pytest.raises(sigsim.InputError, match=r"has no _manifest\.json"):
+        sigsim.read(f"{site}/empty.sigs")
+    assert sum("part-" in path for path in fetched) == 1
+    next((tmp_path / "a.sigs").glob("*.parquet")).unlink()
+    with pytest.raises(sigsim.InputError, match=r"parquet is missing"):
+        sigsim.read(f"{site}/a.sigs").persist()
     assert "secret" not in (tmp_path / "b.sigs" / "_manifest.json").read_text()
 
 
@@ -140,8 +133,7 @@ def test_a_web_server_that_sends_only_whole_files(tmp_path, monkeypatch):
         (None, ConnectionError, "does not answer"),
     ],
 )
-def test_a_web_servers_failure_is_no_missing_file(name, status, error, message, tmp_path):
-    pytest.importorskip("aiohttp", reason="fsspec needs aiohttp for the web")
+def test_a_web_servers_failure_is_no_missing_file(name, status, error, message, serve, tmp_path):
     (tmp_path / "a.csv").write_bytes(FILES["a.csv"])
     sigsim.from_array(ROWS).write(tmp_path / "a.sigs")
     failing = threading.Event()
@@ -150,20 +142,15 @@ def test_a_web_servers_failure_is_no_missing_file(name, status, error, message, 
         def send_head(self):
             return (status and self.send_error(status)) if failing.is_set() else super().send_head()
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=tmp_path)) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_port}/{name}"
-        try:
-            attempts = [partial(sigsim.read, url)]
-            if name == "a.sigs":  # whose parts are fetched only later
-                attempts.append(sigsim.read(url).persist)
-            failing.set()
-            for attempt in attempts:
-                with pytest.raises(error, match=message) as raised:
-                    attempt()
-                assert "hunter22" not in str(raised.value)
-        finally:
-            server.shutdown()
+    url = f"{serve(Handler, tmp_path)}/{name}"
+    attempts = [partial(sigsim.read, url)]
+    if name == "a.sigs":  # whose parts are fetched only later
+        attempts.append(sigsim.read(url).persist)
+    failing.set()
+    for attempt in attempts:
+        with pytest.raises(error, match=message) as raised:
+            attempt()
+        assert "hunter22" not in str(raised.value)
 
 
 def test_the_files_of_a_folder_are_aligned_by_name(tmp_path, device):

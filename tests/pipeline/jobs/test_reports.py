@@ -7,10 +7,8 @@ import signal
 import subprocess
 import sys
 import time
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from http.server import SimpleHTTPRequestHandler
 from string import Template
-from threading import Thread
 
 import pandas as pd
 import psutil
@@ -167,9 +165,9 @@ def test_a_url_is_shown_without_its_credentials(text, public):
     assert public_name(text) == public
 
 
-def test_credentials_reach_no_log_report_manifest_or_state(job, deliver, tmp_path, monkeypatch):
-    pytest.importorskip("aiohttp", reason="needs aiohttp")
-
+def test_credentials_reach_no_log_report_manifest_or_state(
+    job, deliver, serve, tmp_path, monkeypatch
+):
     class Quiet(SimpleHTTPRequestHandler):
         def log_message(self, *arguments):
             pass
@@ -180,10 +178,9 @@ def test_credentials_reach_no_log_report_manifest_or_state(job, deliver, tmp_pat
     down = []
 
     deliver("served/a.parquet", 0, 20, bad=[4])
-    server = ThreadingHTTPServer(("127.0.0.1", 0), partial(Quiet, directory=tmp_path / "served"))
-    Thread(target=server.serve_forever, daemon=True).start()
+    site = serve(Quiet, tmp_path / "served")
     monkeypatch.setenv("WEB_COOKIE", "hush-cookie")
-    url = f"http://me:${{password}}@127.0.0.1:{server.server_port}/${{name}}.parquet?sig=hush-sig"
+    url = site.replace("//", "//me:${password}@") + "/${name}.parquet?sig=hush-sig"
     text = f"""
         rejected = "rejected.csv"
         storage-options = {{ headers = {{ Cookie = "${{WEB_COOKIE}}" }} }}
@@ -218,12 +215,8 @@ def test_credentials_reach_no_log_report_manifest_or_state(job, deliver, tmp_pat
 
     monkeypatch.setattr("sigsim.steps.building.write_library", leaking)
     run("--set name=a", 1)
-    server.shutdown(), server.server_close()
     assert "refused *** and ***" in shown[-1]
-    assert (
-        f"http://127.0.0.1:{server.server_port}/a.parquet"
-        in (tmp_path / "a.sigs/_manifest.json").read_text()
-    )
+    assert f"{site}/a.parquet" in (tmp_path / "a.sigs/_manifest.json").read_text()
     files = [path for path in tmp_path.rglob("*") if path.is_file() and path.name != "job.toml"]
     assert not any("hush" in each for each in shown + [str(path.read_bytes()) for path in files])
 

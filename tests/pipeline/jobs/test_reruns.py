@@ -77,10 +77,8 @@ def test_a_night_screens_its_own_batch_alone(job, command, nightly, deliver, scr
     assert_same(pd.read_parquet("hits/2.parquet"), screened(300, 500))
 
     # A late file meets the nights in between, and a copy of an old one changes nothing.
-    (
-        deliver("incoming/2/late.parquet", 600, 650),
-        shutil.copy("incoming/1/a.parquet", "incoming/2/copy.parquet"),
-    )
+    deliver("incoming/2/late.parquet", 600, 650)
+    shutil.copy("incoming/1/a.parquet", "incoming/2/copy.parquet")
     assert job(None, "--set date=2")[1]["steps"][0]["batches"] == [2, 4]
     assert_same(
         pd.read_parquet("hits/2.parquet"),
@@ -188,10 +186,8 @@ def test_rejected_rows_stay_listed_when_an_append_need_not_read_them(
         assert report["steps"][0]["rows_skipped"] == len(ids)
         return ids
 
-    (
-        deliver("incoming/1/a.parquet", 0, 10, bad=[3]),
-        deliver("incoming/2/a.parquet", 10, 20, bad=[15]),
-    )
+    deliver("incoming/1/a.parquet", 0, 10, bad=[3])
+    deliver("incoming/2/a.parquet", 10, 20, bad=[15])
     assert (rejected(1), rejected(2)) == ([3], [15])
     (tmp_path / "incoming/1/a.parquet").touch()
     assert rejected(1) == [3]
