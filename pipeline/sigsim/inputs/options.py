@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sigsim.errors import InputError, require_choice, require_count
+from sigsim.errors import InputError, require_choice, require_count, require_flag
 from sigsim.inputs.fingerprints import LARGEST_RADIUS, TYPES
 from sigsim.table.table import Library
 from sigsim_kernels.blocks import HASHED_WIDTH, packed_bytes
@@ -72,9 +72,10 @@ class Options:
     def _check_text(self) -> None:
         if self.decimal is not None:
             require_choice("decimal", self.decimal, (".", ","))
-        for option, value in (("transpose", self.transpose), ("header", self.header)):
-            if value not in (None, False, True):
-                raise InputError(f"{option} must be True or False, not {value!r}")
+        require_flag("transpose", self.transpose)
+        if self.header is not None:
+            require_flag("header", self.header)
+            object.__setattr__(self, "header", bool(self.header))
         if self.encoding is not None:
             try:
                 "a".encode(codecs.lookup(self.encoding).name)

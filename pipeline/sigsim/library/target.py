@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from sigsim.errors import InputError
+from sigsim.errors import InputError, require_flag
 from sigsim.inputs.files import LIBRARY_SUFFIX, MANIFEST, File, located
 
 
@@ -25,6 +25,8 @@ def is_written(folder: File) -> bool:
 def check_target(folder: File, *, append: bool, overwrite: bool, parents: bool = False) -> None:
     """parents: the folders above it will be made."""
     name, place = folder.name, Path(folder.path)
+    require_flag("append", append)
+    require_flag("overwrite", overwrite)
     if append and overwrite:
         raise InputError("choose append or overwrite, not both")
     if not folder.local and "s3" not in folder.protocols:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from dask.delayed import Delayed
 
-from sigsim.errors import InputError
+from sigsim.errors import InputError, require_flag
 from sigsim.runtime.spilling import measure_sparse_blocks, measure_sparse_blocks_on_workers
 from sigsim.runtime.tasks import tasks
 from sigsim.table.partition import Partition
@@ -47,6 +47,7 @@ def empty_like_blocks(table: Table, dimensions: int, dtype: np.typing.DTypeLike)
 
 
 def signature_array(table: Table, *, sparse: bool, dtype: np.typing.DTypeLike | None) -> da.Array:
+    require_flag("sparse", sparse)
     if table.space.width >= 2**63:
         remedy = "number its features from 0, and give their count as the width"
         raise InputError(f"{table.name} has {table.space}, too many columns for an array; {remedy}")

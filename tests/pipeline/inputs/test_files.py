@@ -185,6 +185,8 @@ def test_files_agree_on_a_columns_name_and_type(tmp_path):
         ("a.csv", {"on_error": "ignore"}, "on_error must be one of"),
         ("a.csv", {"encoding": "rot13"}, "encoding must be"),
         ("a.csv", {"decimal": ";"}, "decimal must be"),
+        ("a.csv", {"transpose": None}, "transpose must be True or False"),
+        ("a.csv", {"header": 0}, "header must be True or False"),
     ],
 )
 def test_an_option_that_cannot_apply_is_refused(name, options, message, read):

@@ -262,6 +262,7 @@ def test_nothing_is_replaced_unasked(path, tmp_path):
     for target, how, message in (
         (path, {}, "exists; append to it, or overwrite it"),
         (path, {"append": True, "overwrite": True}, "not both"),
+        (path, {"overwrite": "no"}, "overwrite must be True or False"),
         (other, {"overwrite": True}, "holds 'thesis.txt', so it is left alone"),
         (tmp_path / "file.sigs", {"overwrite": True}, "is a file"),
         (tmp_path / "a.parquet", {}, r"ends in \.sigs"),
