@@ -112,6 +112,8 @@ def test_the_shape_is_reported(read, caplog):
         ("x,2,3\ny,5,6\n", "set header"),
         ("id,name,mw,a\nx,y,1,2\n", "unclear .* numbers: 'mw', 'a'. Columns of text: 'name'"),
         ("id,mw,f1,f2,f3\nx,1,1,2,3\n", "unclear .* 'mw' is not numbered as 'f1' is"),
+        ("id,f1,f2,f3,f4\nx,1,n.d.,3,4\n", "'f2' is named like 'f4', but does not hold plain"),
+        ("f1,f2,f3\n01,2,3\n4,5,6\n", "'f1' is named like 'f3'"),
         ("plot,a,b\n4,1,2\n9,3,4\n", "'plot' may not be a feature"),
         ("id,a,b,Total\nx,1,2,3\n", "'Total' may not be a feature"),
         ("q,a,b\n1,1,2\n2,3,4\n3,0,0\n", "'q' seems to number the rows"),
@@ -151,6 +153,7 @@ def test_what_is_clear_needs_no_options(read):
     assert read("species,1,2\nPoa,1,2\n", transpose=True).features == ["Poa"]
     assert read("id,name,f1,f2,f3\nx,y,1,2,3\n").columns == ["name"]
     assert columns(read("a,b\n1,2\n5,6\n")) == {"id": [0, 1]}
+    assert columns(read("V1,V2,V3\nx,1,2\n")) == {"V1": ["x"]}
     assert columns(read("a,b,site\n1,2,x\n")) == {"site": ["x"]}
     assert columns(read(",id,a\n0,x,1\n")) == {"row_id": [0], "id": ["x"]}
     assert matrix(read("ID,a,b\n1,TRUE,false\n")) == [[1, 0]]

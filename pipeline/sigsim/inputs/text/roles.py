@@ -67,11 +67,12 @@ def signature_columns(
     texts = {place for place in new if not numeric[place]}
     numbers = [place for place in left if place not in texts]
     unknown = [place for place in new if place not in texts]
+    spoiled = _spoiled_feature(sheet, unknown, texts, id)
     if id is None and texts and numbers:
         first = min(texts)
         if first == min(labels) or (len(texts) == 1 and LABEL_NAME.fullmatch(labels[first])):
             texts.remove(id := first)
-    if not numbers or (doubt := _doubt(sheet, unknown, bool(texts), id)):
+    if not numbers or (doubt := spoiled or _doubt(sheet, unknown, bool(texts), id)):
         raise _unclear(sheet, numbers, sorted(texts), doubt if numbers else "none holds numbers")
     return numbers, id
 
@@ -101,6 +102,24 @@ def transposed_columns(sheet: Sheet, options: Options) -> tuple[int | None, list
     return names, numbers
 
 
+def _spoiled_feature(
+    sheet: Sheet, numbers: list[int], texts: set[int], id: int | None
+) -> str | None:
+    """Cells such as n.d. or 07 make text of f2, which must not drop out of f1, f2, f3 unsaid."""
+    labels = sheet.labels
+    series = {_stem(labels[place]): labels[place] for place in numbers if sheet.header.named}
+    for place in sorted(texts):
+        # As in V1, V2, V3, which R calls the columns of any table.
+        is_id = id is None and place == min(labels) and not sheet.profile.numbers[place]
+        if not is_id and (like := series.get(_stem(labels[place]))):
+            return f"{labels[place]!r} is named like {like!r}, but does not hold plain numbers"
+    return None
+
+
+def _stem(name: str) -> str:
+    return re.sub(r"[0-9]+$", "0", name)
+
+
 def _doubt(sheet: Sheet, places: list[int], has_text: bool, id: int | None) -> str | None:
     """Why these columns of numbers may not all be features."""
     header, labels = sheet.header, sheet.labels
@@ -115,7 +134,7 @@ def _doubt(sheet: Sheet, places: list[int], has_text: bool, id: int | None) -> s
     odd = [name for name in names if LABEL_NAME.fullmatch(name)]
     if odd := odd or flags * (len(flags) < len(places)):
         return f"{listed(odd, 3)} may not be a feature"
-    stems = [re.sub(r"[0-9]+$", "0", name) for name in names]
+    stems = [_stem(name) for name in names]
     stem, count = Counter(stems).most_common(1)[0] if stems else ("", 0)
     in_series = count >= LEAST_SERIES and 2 * count > len(names)
     unnumbered = [name for name in names if not name[-1].isdigit()]
