@@ -9,7 +9,7 @@ import pyarrow as pa
 from sigsim.errors import InputError, listed
 from sigsim.library.manifest import BATCH, Manifest
 from sigsim.library.storage import Storage
-from sigsim.table.metadata import ARROW_ERRORS, common_type, free_name
+from sigsim.table.metadata import ARROW_ERRORS, by_loose_name, common_type, free_name
 from sigsim.table.space import Form, SpaceUnion, loose
 from sigsim.table.table import Library, Table
 
@@ -77,7 +77,8 @@ def fit_appended(table: Table, name: str, old: Manifest) -> Fit:
 
 def _text_for_numbers(table: Table, schema: pa.Schema) -> bool:
     """Or the reverse. A text file's column may hold only numbers, or only NA, this time."""
-    types = {loose(field.name): field.type for field in schema if field.type != pa.null()}
+    fields = by_loose_name(schema, table.schema.names)
+    types = {name: field.type for name, field in fields.items() if field.type != pa.null()}
     pairs = [(types.get(loose(field.name), field.type), field.type) for field in table.schema]
     return any(
         ours != theirs != pa.null() and pa.large_string() in (ours, theirs)

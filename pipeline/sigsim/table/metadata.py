@@ -52,6 +52,12 @@ def find_column(wanted: str, names: Sequence[str], source: str) -> str:
     return alike[0]
 
 
+def by_loose_name(fields: Iterable[pa.Field], preferred: Iterable[str]) -> dict[str, pa.Field]:
+    """Of two alike, as a user's Batch and a library's batch are, the preferred spelling."""
+    wanted = set(preferred)
+    return {loose(each.name): each for each in sorted(fields, key=lambda f: f.name in wanted)}
+
+
 def free_name(name: str, prefix: str, taken: Container[str]) -> str:
     while name in taken:
         name = f"{prefix}_{name}"

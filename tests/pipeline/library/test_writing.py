@@ -226,6 +226,12 @@ def test_appended_rows_inherit(path, read, rdkit):
     assert hits.iloc[0].tolist() == ["CCCCN", "007", 1, 1, "1.50", 2]
 
 
+def test_a_column_named_like_the_batch_stays_one_column(path, read):
+    for text in ("id,Batch,a\nx,B7,1\n", "id,Batch,a\ny,8,1\n"):
+        read(text, f"{len(text)}.csv", signature="a").write(path, append=True)
+    assert columns(sigsim.read(path)) == {"id": ["x", "y"], "Batch": ["B7", "8"], "batch": [1, 2]}
+
+
 def test_a_users_own_batch_is_kept(path):
     with pytest.warns(UserWarning, match="is stored as 'source_batch'"):
         sigsim.from_array([[1]], metadata={"batch": ["B7"]}).write(path)

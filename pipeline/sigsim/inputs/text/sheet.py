@@ -34,7 +34,7 @@ from sigsim.inputs.text.cells import (
 from sigsim.inputs.text.chunks import Lines
 from sigsim.inputs.text.grid import Grid
 from sigsim.inputs.text.header import ID_NAME, Header
-from sigsim.table.metadata import find_column
+from sigsim.table.metadata import by_loose_name, find_column
 from sigsim.table.space import loose
 from sigsim_kernels.errors import BadRowError
 
@@ -195,7 +195,8 @@ class Sheet:
         labels, kinds, text = self.labels, self.profile.kinds, set(as_text)
         known = options.known_columns or (options.library.schema if options.library else ())
         spelled = Counter(map(loose, labels.values()))
-        models = {loose(each.name): each for each in known if spelled[loose(each.name)] == 1}
+        alike = by_loose_name(known, labels.values())
+        models = {name: field for name, field in alike.items() if spelled[name] == 1}
         fields = []
         for place in places:
             present, mark = Cell(int(kinds[place])), options.decimal or decimal
