@@ -22,9 +22,9 @@ SLAB_BYTES = 1 << 20  # so that the temporaries stay in a core's cache
 STEP = np.uint64(0x9E3779B97F4A7C15)
 
 
-def file_digest(file: File | None, selection: Sequence[str]) -> str | None:
-    """None unless the file is still the one that was opened."""
-    if file is None or file.suffix == LIBRARY_SUFFIX:
+def file_digest(file: File | None, selection: Sequence[str] | None) -> str | None:
+    """None unless the file is still the one that was opened, and `selection` tells its rows."""
+    if file is None or selection is None or file.suffix == LIBRARY_SUFFIX:
         return None
     digest = xxhash.xxh3_128(json.dumps(selection).encode())
     try:

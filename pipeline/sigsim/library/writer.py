@@ -37,6 +37,7 @@ Approval = Callable[[Sequence[str], bool], None]
 class _Given(NamedTuple):
     name: str
     rows: int
+    is_file: bool  # or a library; frames and arrays all have one name
     file_digest: str | None
     partitions: range
     positions: range | None
@@ -161,7 +162,7 @@ def _draft_new_sources(
             else:  # without ids, they could be new rows that happen to be the same
                 warnings.warn(message, stacklevel=5)
         elif rows:
-            if source.file_digest and source.name in names:
+            if each.is_file and source.name in names:
                 again = "but with other contents or options, so all its rows are added now"
                 warnings.warn(f"{source.name} was appended before, {again}", stacklevel=5)
             added.sources.append(source)
@@ -171,7 +172,9 @@ def _draft_new_sources(
 
 def _new_files(table: Table, held: _Holdings, *, append: bool) -> list[_Given]:
     """The inputs, without the files that the library is known to hold."""
-    selection = [*table.selection, *([f"ksize={table.space.ksize}"] if table.space.ksize else [])]
+    selection = table.selection
+    if selection is not None and table.space.ksize:
+        selection += (f"ksize={table.space.ksize}",)
     calls = [[partial(digests.file_digest, each.file, selection)] for each in table.inputs]
     paths, found, stop = set[str](), [], 0
     for each, digest in zip(table.inputs, compute(tasks("digest", calls), gpu=False), strict=True):
@@ -181,9 +184,8 @@ def _new_files(table: Table, held: _Holdings, *, append: bool) -> list[_Given]:
         if known or (append and path in paths):
             log.info("%s is in the library already", each.name)
         else:
-            found.append(
-                _Given(each.lasting_name, each.rows, digest, range(start, stop), each.positions)
-            )
+            name, is_file, partitions = each.lasting_name, each.file is not None, range(start, stop)
+            found.append(_Given(name, each.rows, is_file, digest, partitions, each.positions))
             paths.add(path)
     return found
 

@@ -86,6 +86,7 @@ def attach(table: Table, metadata: Metadata, *, by_key: bool) -> Table:
         partial(attach, metadata=metadata, by_key=by_key),
         source=_Attached(table.source, key, keys, added, rows),
         schema=pa.schema([*table.schema, *added.schema]),
+        attached=table.attached.union(added.column_names),
     )
 
 

@@ -86,7 +86,9 @@ class Table:
     declared_packed: bool  # by the user, so arrays of queries may be packed too
     schema: pa.Schema  # the id, then the metadata
     inputs: tuple[Input, ...]
-    selection: tuple[str, ...] = ()  # the options and filters that chose what it has of its files
+    # The options and filters that chose what it has of its files; None if more than those did.
+    selection: tuple[str, ...] | None = ()
+    attached: frozenset[str] = frozenset()  # the columns from `with_metadata`
     normalized: bool = False
     molecules: bool = False
     step: int | None = None  # between the windows of a record, whose ids are their first samples
@@ -136,10 +138,11 @@ class Table:
         predicate = Predicate(expression)
         self.checked_columns(predicate.columns)
         predicate.mask(self.schema.empty_table())  # type errors show now, not in a worker
+        earlier = self.selection if self.attached.isdisjoint(predicate.columns) else None
         return self.after_step(
             lambda table: table.where(expression),
             source=Filtered(self.source, predicate),
-            selection=(*self.selection, expression),
+            selection=None if earlier is None else (*earlier, expression),
         )
 
     def without_columns(self, names: Sequence[str]) -> Table:
@@ -155,7 +158,7 @@ class Table:
         starts = self.row_starts()
         if len(rows) == starts[-1]:
             return self
-        return replace(self, source=Taken(self.source, starts, rows), reopen=None)
+        return replace(self, source=Taken(self.source, starts, rows), selection=None, reopen=None)
 
     def outline(self) -> Table:
         """With no rows, to plan on. Nothing can be computed of it."""

@@ -207,6 +207,27 @@ def test_a_file_that_changed_is_another_source(path, read):
     assert columns(sigsim.read(path))["id"] == list("xy")
 
 
+def test_one_filter_on_other_metadata_is_another_source(path, read):
+    def append(picks):
+        table = read("id,a\nx,1\ny,2\n").with_metadata(pd.DataFrame({"pick": picks}))
+        table.where("pick").write(path, append=True)
+
+    append([1, 0])
+    with pytest.warns(UserWarning, match="was appended before"):
+        append([0, 1])
+    append([0, 1])
+    assert columns(sigsim.read(path))["id"] == list("xy")
+
+
+@pytest.mark.filterwarnings("ignore:a library numbers its appends")
+def test_a_library_that_has_grown_is_not_added_again_unsaid(path, tmp_path):
+    sigsim.from_array([[1]], ["x"]).write(other := tmp_path / "b.sigs")
+    sigsim.read(other).write(path)
+    sigsim.from_array([[2]], ["y"]).write(other, append=True)
+    with pytest.warns(UserWarning, match="was appended before"):
+        sigsim.read(other).write(path, append=True)
+
+
 @pytest.mark.parametrize("transpose", [False, True])
 def test_appended_features_are_aligned_by_name(transpose, path, read, device):
     texts = ["id,a,b\nx,1,2\n", "id,c,a\ny,3,0.5\n"]
