@@ -172,6 +172,10 @@ def _like(operand: _Operand, other: _Operand) -> Any:
     try:
         if kind == EXACT and operand.values.type == pa.float64():
             return pa.scalar(Decimal(operand.label), EXACT)
+        if pa.types.is_floating(kind) and pa.types.is_integer(operand.values.type):
+            # Arrow refuses all large integers, even those that the type holds.
+            rounded = operand.values.cast(kind, safe=False)
+            return rounded if rounded.as_py() == float(operand.values.as_py()) else operand.values
         return operand.values.cast(kind)
     except pa.ArrowInvalid:
         return operand.values

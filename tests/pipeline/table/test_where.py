@@ -28,6 +28,7 @@ METADATA = {
     "utc": pd.to_datetime(["2026-01-01", "2026-06-01", None, "2027-01-01"], utc=True),
     "hour": [time(9), time(17), None, None],
     "nothing": [None] * 4,
+    "far": np.float32([1e8, 2**24, 0, 0]),
 }
 
 
@@ -69,6 +70,7 @@ def kept(expression, metadata=METADATA):
         ("price > 19.99 and price > n and price > zero", [1]),
         ("price in (1000000000000000001, 19.99)", [0, 1]),
         ("zero in (0)", [0, 1]),
+        ("far in (100000000, 16777217)", [0]),
         ("utc > '2026-01-15' and utc < '2026-06-01T03:00+02:00'", [1]),
         ("hour < '12:30'", [0]),
         ("true", [0, 1, 2, 3]),
