@@ -147,6 +147,7 @@ def as_matrix(values: Any, name: str) -> tuple[Any, tuple[str, ...] | None]:
     features = None
     if is_cudf(values):
         values = values.to_pandas()
+    values = _from_rows(values, name)
     if isinstance(values, pd.DataFrame | pd.Series):
         values, features = _labelled(values, name)
     elif is_dask_collection(values):
@@ -165,9 +166,25 @@ def as_matrix(values: Any, name: str) -> tuple[Any, tuple[str, ...] | None]:
     return values.reshape((1, values.shape[0])) if values.ndim == 1 else values, features
 
 
-def _labelled(values: Any, name: str) -> tuple[np.ndarray, tuple[str, ...] | None]:
+def _from_rows(values: Any, name: str) -> Any:
+    """A list of rows as a matrix that keeps their names and masks, which NumPy would drop."""
     if isinstance(values, pd.Series) and len(values) and np.ndim(values.iloc[0]):
-        return _from_sequence(list(values), name), None
+        values = list(values)
+    if not isinstance(values, list | tuple):
+        return values
+    types = set(map(type, values))
+    if types == {pd.Series} and all(row.index.inferred_type == "string" for row in values):
+        for number, row in enumerate(values):
+            if not row.index.is_unique:
+                raise InputError(f"{name}, row {number}: it names a feature more than once")
+        return pd.DataFrame(list(values))
+    matrix = _from_sequence(values, name)
+    if np.ma.MaskedArray in types:
+        return np.ma.masked_array(matrix, [np.ma.getmaskarray(row) for row in values])
+    return matrix
+
+
+def _labelled(values: Any, name: str) -> tuple[np.ndarray, tuple[str, ...] | None]:
     frame = values.to_frame().T if isinstance(values, pd.Series) else values
     frame = frame.infer_objects()
     for column, dtype in frame.dtypes.items():

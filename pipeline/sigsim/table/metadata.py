@@ -66,6 +66,9 @@ def free_name(name: str, prefix: str, taken: Container[str]) -> str:
 
 def to_arrow(values: Any, name: str) -> pa.Array:
     """One column from a list, an array or a series of any library."""
+    if isinstance(values, Set | Mapping | str | bytes):  # Arrow would take its keys or letters
+        found = type(values).__name__
+        raise InputError(f"column {name!r} must be a list with a value for each row, not {found}")
     if is_cudf(values):
         values = values.to_arrow()
     elif on_gpu(values):
@@ -168,8 +171,6 @@ def _labels(names: tuple[str, ...]) -> pd.Index:
 
 
 def _inferred(values: Any) -> pa.Array:
-    if isinstance(values, Set):
-        raise TypeError("a set has no order")
     if isinstance(getattr(values, "dtype", None), pd.SparseDtype):
         values = np.asarray(values)
     elif isinstance(values, np.ndarray) and values.dtype.kind in "SU":

@@ -67,6 +67,12 @@ def test_packed_queries_follow_a_library_declared_packed(device):
         sigsim.from_array(bits, device=device).search(octets[:2])
 
 
+def test_a_list_of_series_is_aligned_by_name():
+    rows = [pd.Series({"a": 1, "b": 2}), pd.Series({"b": 2, "a": 1})]
+    library = sigsim.from_array(pd.DataFrame({"b": [2], "a": [1]}))
+    assert list(library.search(rows)["score"]) == [1, 1]
+
+
 def test_the_input_is_left_unchanged(device):
     matrix = scipy.sparse.csr_matrix(([2.5, 1.5, 0], [1, 0, 2], [0, 3]), (1, 3))
     library = sigsim.from_array(matrix, device=device)
@@ -81,9 +87,12 @@ def test_the_input_is_left_unchanged(device):
         ((ROWS, None, {"n": [1]}), "'n' has 1 values"),
         ((ROWS, range(23), {"id": range(23)}), "given twice"),
         ((ROWS[:2], [1, "a"]), "give it one type"),
+        ((ROWS[:2], None, {"n": {0: 5.5, 1: 6.5}}), "'n' must be a list .* not dict"),
+        ((ROWS[:2], None, {"n": "ab"}), "'n' must be a list .* not str"),
         ((ROWS * 1j,), "real numbers"),
         ((np.empty((3, 0)),), "no values"),
         ((np.ma.masked_equal([[1, 2], [3, 4]], 4),), "row 1, column 1: the value is masked"),
+        (([[1, 2], np.ma.masked_equal([3, 4], 4)],), "row 1, column 1: the value is masked"),
         ((scipy.sparse.csr_matrix(([2], [7], [0, 1]), (1, 3)),), "not a valid sparse matrix"),
         ((scipy.sparse.csr_matrix([[0, 0], [0, np.nan]]),), "row 1, column 1: the value nan"),
     ],
