@@ -75,6 +75,11 @@ class File(NamedTuple):
         with self._opening():
             return self.system.open(self.path, "rb", **options)
 
+    def read_raw(self, most: int | None = None) -> bytes:
+        """From its start, in one request."""
+        with self._opening():
+            return self.system.cat_file(self.path, *(() if most is None else (0, most)))
+
     def size(self) -> int:
         with self.open() as stream:
             return stream.seek(0, io.SEEK_END)
@@ -137,7 +142,7 @@ class File(NamedTuple):
             with file.open_raw() as stream:
                 mark = stream.read(compression.MARK_BYTES)
         else:  # a stream would fetch megabytes ahead
-            mark = file.system.cat_file(file.path, 0, compression.MARK_BYTES)
+            mark = file.read_raw(compression.MARK_BYTES)
         return file._replace(compression=compression.method_of(mark))
 
     @contextmanager
@@ -198,6 +203,10 @@ def _expand(url: str, suffixes: Collection[str], options: Mapping[str, Any]) -> 
     file = located(url, options)
     file.system.invalidate_cache()  # of what an earlier call listed
     with explaining_requests(file.name):
+        if _on_the_web(file) and file.path.rstrip("/").lower().endswith(LIBRARY_SUFFIX):
+            folder = file._replace(path=file.path.rstrip("/"))
+            if folder.inside(MANIFEST).exists():  # few servers answer for the folder itself
+                return [folder]
         # On the web, `isfile` takes any failure for a no.
         if file.system.isfile(file.path) or (_on_the_web(file) and file.exists()):
             return [file]

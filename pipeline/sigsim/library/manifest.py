@@ -95,12 +95,10 @@ class Manifest(NamedTuple):
 def read_manifest(folder: File) -> Manifest:
     file = folder.inside(MANIFEST)
     try:
-        text = file.system.cat_file(file.path)  # in one request, as a writer may replace it
-    except (FileNotFoundError, NotADirectoryError):
+        text = file.read_raw()  # not as a stream, since a writer may replace it
+    except MissingFileError:
         fault = "it is no library, or its first write did not finish"
         raise MissingFileError(f"{folder.name} has no {MANIFEST}: {fault}") from None
-    except PermissionError as error:
-        raise InputError(f"{file.name} cannot be opened: {error.strerror or error}") from None
     try:
         fields = json.loads(text)
         if fields["format"] == FORMAT and fields["version"] > VERSION:

@@ -121,6 +121,16 @@ def test_a_web_server_that_sends_only_whole_files(serve, tmp_path, monkeypatch):
     assert "secret" not in (tmp_path / "b.sigs" / "_manifest.json").read_text()
 
 
+def test_a_library_on_a_web_server_that_lists_no_folders(serve, tmp_path):
+    sigsim.from_array(ROWS).write(tmp_path / "a.sigs")
+
+    class Handler(SimpleHTTPRequestHandler):
+        def list_directory(self, path):
+            self.send_error(403)
+
+    assert matrix(sigsim.read(f"{serve(Handler, tmp_path)}/a.sigs/")) == ROWS
+
+
 @pytest.mark.parametrize("name", ["a.csv?key=hunter22", "a.sigs"])
 @pytest.mark.parametrize(
     ("status", "error", "message"),
