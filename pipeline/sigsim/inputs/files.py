@@ -111,6 +111,9 @@ class File(NamedTuple):
             details = self.system.info(self.path)
         return tuple(str(details[key]) for key in ("size", *VERSION_DETAILS) if key in details)
 
+    def changed(self) -> InputError:
+        return InputError(f"{self.name} has changed since it was opened")
+
     def require_writable(self, *, parents: bool) -> None:
         """As far as can be told beforehand. parents: the folders above it will be made."""
         if not self.local:

@@ -116,9 +116,11 @@ def test_tasks_notice_a_changed_npy_header_without_parsing_it(tmp_path, syntax_t
     syntax_trees.clear()
     assert_same(library.search(ROWS[:3]), EXPECTED)
     assert not [text for text in syntax_trees if "fortran_order" in text]
-    np.save(tmp_path / "a.npy", ROWS.T)
-    with pytest.raises(sigsim.InputError, match=r"a\.npy has changed since it was opened"):
-        library.search(ROWS[:3])
+    cut = (tmp_path / "a.npy").read_bytes()[:-4]
+    for change in (lambda path: path.write_bytes(cut), lambda path: np.save(path, ROWS.T)):
+        change(tmp_path / "a.npy")
+        with pytest.raises(sigsim.InputError, match=r"a\.npy has changed since it was opened"):
+            library.search(ROWS[:3])
 
 
 def test_bad_matrix_files_are_named(tmp_path):

@@ -169,3 +169,10 @@ def test_text_that_is_not_utf8_is_refused(tmp_path):
     path = write(tmp_path / "a.parquet", fp=[[1]], id=pa.array([b"\xff"]).view(pa.string()))
     with pytest.raises(sigsim.InputError, match=r"a\.parquet, rows 0 to 0.*UTF8"):
         sigsim.read(path, device="cpu").search([1])
+
+
+def test_a_file_that_has_grown_is_not_read_in_part(tmp_path):
+    table = sigsim.read(write(tmp_path / "a.parquet", fp=BYTES[:2]))
+    write(tmp_path / "a.parquet", 2, fp=BYTES[:4])
+    with pytest.raises(sigsim.InputError, match="has changed since it was opened"):
+        table.persist()

@@ -101,11 +101,14 @@ def _values(file: File, stored: _Stored) -> Iterator[Callable[[int, int], np.nda
     with file.open() as handle:
         # Not parsed again: before Python 3.11.8, two threads that parse at once can fail.
         if handle.read(len(stored.header)) != stored.header:
-            raise InputError(f"{file.name} has changed since it was opened")
+            raise file.changed()
 
         def values(first: int, count: int) -> np.ndarray:
             handle.seek(len(stored.header) + first * stored.dtype.itemsize)
-            return np.frombuffer(handle.read(count * stored.dtype.itemsize), stored.dtype)
+            octets = handle.read(size := count * stored.dtype.itemsize)
+            if len(octets) != size:
+                raise file.changed()
+            return np.frombuffer(octets, stored.dtype)
 
         yield values
 

@@ -43,6 +43,7 @@ class _Plan(NamedTuple):
     layout: Layout
     ranges: dict[str, range]
     by_cudf: bool
+    outline: tuple[int, ...]
 
 
 def read_parquet(file: File, options: Options) -> Contents:
@@ -66,7 +67,7 @@ def read_parquet(file: File, options: Options) -> Contents:
         and pa.float16() not in (getattr(kind, "value_type", kind) for kind in layout.types)
         and all(r.step == 1 and len(r) >= footer.num_rows for r in stored_ranges.values())
     )
-    plan = _Plan(file, layout, ranges, file.readable_by_path and by_cudf)
+    plan = _Plan(file, layout, ranges, file.readable_by_path and by_cudf, _outline(footer))
     sizes = [footer.row_group(group).num_rows for group in range(footer.num_row_groups)]
     pieces = [
         Piece(partial(_load, plan, span), Origin(file.name, span.first_row), span.rows)
@@ -96,6 +97,11 @@ def _columns(parquet: pq.ParquetFile) -> tuple[pa.Schema, dict[str, range]]:
     }
     fields = [field for field in stored if not field.name.startswith(UNNAMED_INDEXES)]
     return pa.schema([*((name, pa.int64()) for name in ranges), *fields]), ranges
+
+
+def _outline(footer: pq.FileMetaData) -> tuple[int, ...]:
+    """Enough to notice that the spans were planned for another file."""
+    return footer.num_rows, footer.num_row_groups, footer.serialized_size
 
 
 def _count_values(footer: pq.FileMetaData, name: str) -> int:
@@ -142,9 +148,11 @@ def _opened(file: File, place: str) -> Iterator[pq.ParquetFile]:
 
 
 def _load(plan: _Plan, span: _Span, needs: Needs, device: Device) -> Loaded:
-    file, layout, ranges, by_cudf = plan
+    file, layout, ranges, by_cudf, outline = plan
     cells, stop = None, span.first_row + span.rows
     with _opened(file, f"{file.name}, rows {span.first_row} to {stop - 1}") as parquet:
+        if _outline(parquet.metadata) != outline:
+            raise file.changed()
         stored = _read(parquet, span, [name for name in needs.columns if name not in ranges])
         stored.validate(full=True)  # text may not be UTF-8
         metadata = dict(zip(stored.column_names, stored.columns, strict=True))

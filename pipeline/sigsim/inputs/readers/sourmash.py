@@ -137,7 +137,7 @@ def _load(file: File, sketches: Sequence[_Sketch], needs: Needs, device: Device)
         for sketch in groups[member]:
             found = signatures[sketch.place : sketch.place + 1]
             if not found or _described(found[0], member, sketch.place) != sketch:
-                raise InputError(f"{file.name} has changed since it was opened")
+                raise file.changed()
             view = found[0].minhash.hashes
             hashes = getattr(view, "_data", view)  # the view looks each value up, in Python
             ids.append(np.fromiter(hashes, np.uint64, len(hashes)))

@@ -87,7 +87,7 @@ class Chunk(NamedTuple):
             stream.seek(self.start)
             data = stream.read(self.stop - self.start)
         if xxhash.xxh3_64_intdigest(data) != self.digest:
-            raise InputError(f"{self.text.file.name} has changed since it was opened")
+            raise self.text.file.changed()
         return data
 
     def origin(self, offsets: np.ndarray | None = None) -> Lines:
