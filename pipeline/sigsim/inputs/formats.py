@@ -122,7 +122,7 @@ def read_files(files: Sequence[File], options: Options, device: Device) -> Table
                 warnings.warn(str(error), stacklevel=1)
     if not read:
         raise empty[0]
-    if known := _common_columns([contents.schema for _, contents in read]):
+    if known := common_columns([contents.schema for _, contents in read]):
         again = replace(options, known_columns=known)
         read = [(file, FORMATS[file.suffix].read(file, again)) for file, _ in read]
     inputs = [contents for _, contents in read]
@@ -140,7 +140,7 @@ def read_files(files: Sequence[File], options: Options, device: Device) -> Table
     )
 
 
-def _common_columns(schemas: Sequence[pa.Schema]) -> tuple[pa.Field, ...]:
+def common_columns(schemas: Sequence[pa.Schema]) -> tuple[pa.Field, ...]:
     """Where files differ in a column's letter case, or in whether it is text: what all can be."""
     first: dict[str, pa.Field] = {}
     differ = False

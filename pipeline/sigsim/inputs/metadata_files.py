@@ -12,7 +12,7 @@ from dask.base import is_dask_collection
 
 from sigsim.errors import InputError
 from sigsim.inputs.files import File, find_files
-from sigsim.inputs.formats import DELIMITED, FORMATS, PARQUET
+from sigsim.inputs.formats import DELIMITED, FORMATS, PARQUET, common_columns
 from sigsim.inputs.frames import is_frame, with_plain_columns
 from sigsim.inputs.options import Options
 from sigsim.inputs.pieces import DEFAULT_ID
@@ -20,7 +20,7 @@ from sigsim.inputs.readers.delimited import delimited_sheet
 from sigsim.inputs.readers.parquet import parquet_table
 from sigsim.inputs.readers.xlsx import xlsx_sheet
 from sigsim.inputs.text import roles
-from sigsim.inputs.text.sheet import Cells, Field, Sheet
+from sigsim.inputs.text.sheet import Cells, Field, Sheet, name_at
 from sigsim.redaction import public_name
 from sigsim.runtime.engine import compute
 from sigsim.runtime.tasks import task
@@ -39,7 +39,10 @@ def read_metadata(
         given = given.compute() if is_dask_collection(given) else given
         return _keyed(NAME, _from_frame(given), options)._replace(row_labels=_text_index(given))
     files = find_files(given, SUFFIXES, storage_options)
-    parts = [_from_file(file, replace(options, header=True)) for file in files]
+    options = replace(options, header=True)
+    parts = [_from_file(file, options) for file in files]
+    if known := common_columns([part.table.schema for part in parts]):
+        parts = [_from_file(file, replace(options, known_columns=known)) for file in files]
     name = public_name(os.fspath(given))
     try:
         table = pa.concat_tables([part.table for part in parts], promote_options="permissive")
@@ -78,9 +81,10 @@ def _from_file(file: File, options: Options) -> Metadata:
     sheet: Sheet = (xlsx_sheet if file.suffix == ".xlsx" else delimited_sheet)(file, options)
     labels, key = sheet.labels, roles.id_column(sheet, options)
     require_distinct(labels.values(), file.name)
-    load = partial(_load, sheet.fields(labels, [key], options, "."), options.decimal)
+    fields = sheet.fields(labels, [key], options, ".")
+    load = partial(_load, fields, options.decimal)
     parts = compute([task("read", partial(load, slab.load)) for slab in sheet.slabs], gpu=False)
-    return Metadata(file.name, pa.concat_tables(parts), None if key is None else labels[key])
+    return Metadata(file.name, pa.concat_tables(parts), name_at(key, fields))
 
 
 def _load(fields: Sequence[Field], decimal: str | None, load: Callable[[], Cells]) -> pa.Table:

@@ -20,7 +20,7 @@ from dask.delayed import Delayed
 
 from sigsim.errors import InputError, listed
 from sigsim.runtime.tasks import mapped, task
-from sigsim.table.metadata import ARROW_ERRORS, find_column, free_name
+from sigsim.table.metadata import ARROW_ERRORS, common_type, find_column, free_name
 from sigsim.table.partition import Partition
 from sigsim.table.sources import Needs, Source, Step
 from sigsim.table.space import loose
@@ -129,10 +129,13 @@ def _matched_rows(values: pa.ChunkedArray, table: Table, metadata: Metadata) -> 
 def _comparable(
     ours: pa.ChunkedArray, theirs: pa.ChunkedArray, metadata: Metadata
 ) -> tuple[pa.ChunkedArray, pa.ChunkedArray]:
-    """Keys of two types are compared as text, so 7 matches "7" but not "007"."""
+    """Keys of two types, but for timestamps, are compared as text: 7 matches "7", not "007"."""
     try:
-        if pa.types.is_nested(ours.type) or pa.types.is_nested(theirs.type):
+        if any(map(pa.types.is_nested, kinds := (ours.type, theirs.type))):
             raise pa.ArrowTypeError
+        if all(map(pa.types.is_timestamp, kinds)) and ours.type.tz == theirs.type.tz:
+            kind = common_type(*kinds)  # as text, their units would differ
+            return ours.cast(kind), theirs.cast(kind)
         same = ours.type == theirs.type != pa.null()
         return (ours, theirs) if same else (_as_text(ours), _as_text(theirs))
     except ARROW_ERRORS:

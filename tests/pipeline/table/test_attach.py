@@ -33,6 +33,20 @@ def test_a_key_that_the_table_has_too_is_matched_to_that_column(table, tmp_path)
     assert columns(table.with_metadata(tmp_path / "m.csv", on="plot"))["pH"] == [4, 6.5, 4, 6.5, 4]
 
 
+def test_files_of_metadata_agree_on_names_and_types(tmp_path):
+    (tmp_path / "1.csv").write_text("id,lot\nx,1.50\n")
+    (tmp_path / "2.csv").write_text("ID,Lot\ny,12b\n")
+    table = sigsim.from_array(ROWS[:2], ["y", "x"]).with_metadata(tmp_path, on="id")
+    assert columns(table) == {"id": ["y", "x"], "lot": ["12b", "1.50"]}
+
+
+def test_times_match_whatever_their_unit():
+    days = pd.to_datetime(["2026-01-01", "2026-01-02"])
+    more = pd.DataFrame({"day": days.as_unit("s")[::-1], "n": [2, 1]})
+    table = sigsim.from_array(ROWS[:2], days.as_unit("ns")).with_metadata(more, on="day")
+    assert columns(table)["n"] == [1, 2]
+
+
 def test_qiime_metadata(table, tmp_path):
     rows = "".join(f"{id}\t{n}\t{n}\n" for n, id in enumerate(IDS))
     text = f"# made by hand\n#SampleID\tsubject\tday\n#q2:types\tcategorical\tnumeric\n# x\n{rows}"

@@ -20,7 +20,7 @@ from sigsim.inputs.options import Options
 from sigsim.inputs.pieces import Contents, Loaded, Piece
 from sigsim.inputs.text import roles
 from sigsim.inputs.text.cells import Cell
-from sigsim.inputs.text.sheet import Cells, Field, Numbers, Sheet
+from sigsim.inputs.text.sheet import Cells, Field, Numbers, Sheet, name_at
 from sigsim.inputs.text.transposed import transposed_contents
 from sigsim.runtime.devices import Device
 from sigsim.table.metadata import require_distinct
@@ -68,7 +68,7 @@ def sheet_contents(sheet: Sheet, options: Options) -> Contents:
     sheet.warn_of_totals(id, "signature")
     space = FeatureSpace(width, features if sheet.header.named else None)
     notes = sheet.header.notes + ("decimal commas",) * (numbers.decimal == ",")
-    id_name, schema = _name_at(id, fields), _schema_of(fields)
+    id_name, schema = name_at(id, fields), _schema_of(fields)
     return Contents(
         sheet.name, space, numbers.dtype, Form.DENSE, schema, id_name, pieces, notes=notes
     )
@@ -83,13 +83,9 @@ def molecule_sheet(
     fields = sheet.fields(kept, [id, place], options, ".")
     load = partial(_load_molecules, fields, options.decimal, place, parse, made)
     pieces = [Piece(partial(load, slab.load), slab.origin, slab.rows) for slab in sheet.slabs]
-    id_name = _name_at(id, fields)
+    id_name = name_at(id, fields)
     contents = molecule_contents(sheet.name, made, _schema_of(fields), id_name, pieces)
     return contents._replace(notes=sheet.header.notes)
-
-
-def _name_at(place: int | None, fields: Sequence[Field]) -> str | None:
-    return next((field.name for field in fields if field.place == place), None)
 
 
 def _schema_of(fields: Sequence[Field]) -> pa.Schema:

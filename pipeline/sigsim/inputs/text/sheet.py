@@ -76,6 +76,10 @@ class Field(NamedTuple):
     type: pa.DataType
 
 
+def name_at(place: int | None, fields: Sequence[Field]) -> str | None:
+    return next((field.name for field in fields if field.place == place), None)
+
+
 class Slab(NamedTuple):
     """The rows that one task loads."""
 
