@@ -18,6 +18,9 @@ FEW_ROWS = 64  # up to here, slicing rows out one by one is the fastest way
 CELLS_A_SORTED_ROW = 32  # copying this many takes about as long as sorting one row
 ARROW_ERRORS = (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError)
 
+# pandas teaches Arrow its periods and intervals on first use. Until then, a stored 2020-01 is 600.
+pa.array(pd.PeriodIndex([], freq="D"))
+
 
 def is_cudf(value: object) -> bool:
     return type(value).__module__.partition(".")[0] == "cudf"
