@@ -1,5 +1,6 @@
 """Libraries that a release wrote. Never write these again: add a folder for a new version."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -46,6 +47,22 @@ def test_sketches_of_two_scales(device):
     assert columns(table)["scaled"] == [1, 2]
     assert "sourmash DNA seed=42, ksize 21, scaled 1, 2" in repr(table)
     assert list(table.neighbors()["score"]) == [0.5, 0.5]
+
+
+def test_what_is_written_today_has_the_keys_of_version_1(tmp_path):
+    """The keys come from the fields of classes, and a release refuses one that it does not know."""
+
+    def keys(value):
+        if isinstance(value, dict):
+            return {key: keys(each) for key, each in value.items()}
+        return keys(value[0]) if isinstance(value, list) and value else None
+
+    sigsim.from_array(HASHED).write(tmp_path / "hashed.sigs")
+    old, new = (
+        json.loads((folder / "hashed.sigs" / "_manifest.json").read_text())
+        for folder in (VERSION_1, tmp_path)
+    )
+    assert (new["version"], keys(new)) == (1, keys(old))
 
 
 @pytest.mark.filterwarnings("ignore:the rows of the array are in the library")
