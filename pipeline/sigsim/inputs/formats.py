@@ -44,14 +44,8 @@ PARTICULAR = (
     "sheet",
     "step",
 )
-SELECTING = (
-    "signature",
-    "counts",
-    "smiles",
-    "transpose",
-    "sheet",
-    "step",
-)  # among a file's contents
+# Those that choose among a file's contents. They are part of the digests that libraries keep.
+SELECTING = ("signature", "counts", "smiles", "transpose", "sheet", "step")
 TABLE = ("id", "signature", "smiles", "width", "transpose", "header")
 
 
