@@ -31,7 +31,7 @@ def test_scores_are_counted_block_by_block(digits, device):
 
 def test_a_map_is_coloured_by_names_as_they_are(device):
     library = sigsim.from_array(np.eye(40), metadata={"$k$": AWKWARD * 10}, device=device)
-    axes = drawn(sigsim.plot.embedding(library, POINTS, "$k$"))
+    axes = drawn(sigsim.plot.embedding(library, POINTS, color="$k$"))
     names = [text.get_text() for text in axes.get_legend().get_texts()]
     assert names == [r"\$\frac{\$", "_first", r"a\nb", "missing"]
     (dots,) = axes.collections
@@ -44,10 +44,10 @@ def test_a_map_is_coloured_by_names_as_they_are(device):
 
 def test_many_numbers_get_a_scale_unless_they_are_categories():
     library, values = sigsim.from_array(np.eye(40)), np.r_[np.nan, 1:40]
-    figure = sigsim.plot.embedding(library, POINTS, values)
+    figure = sigsim.plot.embedding(library, POINTS, color=values)
     assert [len(dots.get_offsets()) for dots in drawn(figure).collections] == [1, 39]
     assert len(figure.axes) == 2
-    axes = drawn(sigsim.plot.embedding(library, POINTS, values, categorical=True))
+    axes = drawn(sigsim.plot.embedding(library, POINTS, color=values, categorical=True))
     assert axes.get_legend().get_texts()[-2].get_text() == "29 others"
 
 
@@ -74,7 +74,10 @@ def test_hits_are_drawn_with_their_ids_and_scores():
         (lambda: sigsim.plot.scores(pd.DataFrame({"a": [1]})), "has no column 'score'"),
         (lambda: sigsim.plot.distances(np.eye(2)), "the square frame"),
         (lambda: sigsim.plot.embedding(sigsim.from_array([1]), POINTS), "two columns and 1 rows"),
-        (lambda: sigsim.plot.embedding(sigsim.from_array([1]), POINTS[:1], "x"), "no column 'x'"),
+        (
+            lambda: sigsim.plot.embedding(sigsim.from_array([1]), POINTS[:1], color="x"),
+            "no column 'x'",
+        ),
     ],
 )
 def test_bad_input(call, message):
@@ -84,7 +87,7 @@ def test_bad_input(call, message):
 
 def test_long_names_keep_their_ends_and_scores_may_count_by_size():
     taxa = [f"k__Bacteria; p__Firmicutes; c__Clostridia; o__{end}" for end in "AB"] * 20
-    axes = drawn(sigsim.plot.embedding(sigsim.from_array(np.eye(40)), POINTS, taxa))
+    axes = drawn(sigsim.plot.embedding(sigsim.from_array(np.eye(40)), POINTS, color=taxa))
     assert [text.get_text()[-4:] for text in axes.get_legend().get_texts()] == ["o__A", "o__B"]
     axes = drawn(sigsim.plot.scores([1, -1, 0], threshold=0.9, absolute=True))
     assert axes.get_legend().get_texts()[0].get_text() == "2 of 3 reach 0.9"

@@ -20,7 +20,7 @@ BYTES_AN_EDGE = 48  # at the peak of what is done with a graph
 
 
 def knn(
-    library: Signatures, k: int = 15, *, metric: str = "ruzicka", **scoring: Any
+    library: Signatures, *, k: int = 15, metric: str = "ruzicka", **scoring: Any
 ) -> tuple[Array, Array]:
     """The row numbers and distances (1 - score) of each row's k nearest, on the table's device.
 

@@ -23,8 +23,8 @@ OTHER, MISSING = (0.6, 0.6, 0.6, 1), (0.85, 0.85, 0.85, 1)
 def embedding(
     library: Signatures,
     coordinates: Any,
-    color: Any = None,
     *,
+    color: Any = None,
     categorical: bool | None = None,
     ax: Axes | None = None,
 ) -> Figure:

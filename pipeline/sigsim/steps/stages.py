@@ -122,7 +122,7 @@ class Embedding(_Stage):
         self._write_results(table, {f"{method}_{n}": axis for n, axis in enumerate(points.T, 1)})
         if plot := self.outputs.get("plot"):
             with replacing(plot) as stream:
-                figure = self._draw(Signatures(table), points, self.asked.color)
+                figure = self._draw(Signatures(table), points, color=self.asked.color)
                 figure.savefig(stream, format=plot.suffix[1:], dpi=150)
 
 

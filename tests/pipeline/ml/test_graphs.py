@@ -15,7 +15,7 @@ ROWS[7] = 0
 def test_each_row_is_its_own_nearest_even_among_duplicates(options, device, monkeypatch):
     monkeypatch.setattr("sigsim.search.queries.BATCH_ROWS", 90)
     library = sigsim.from_array(ROWS, device=device, partition_rows=130)
-    found = ml.knn(library, 6, **options)
+    found = ml.knn(library, k=6, **options)
     assert {type(each).__module__ for each in found} == {"cupy" if device == "gpu" else "numpy"}
     rows, distances = map(on_host, found)
     hits = reference.without_self(reference.scores(ROWS, ROWS, **options), k=5)
@@ -27,7 +27,7 @@ def test_each_row_is_its_own_nearest_even_among_duplicates(options, device, monk
 @pytest.mark.parametrize(("count", "k", "shape"), [(3, 9, (3, 3)), (3, 1, (3, 1)), (0, 4, (0, 0))])
 def test_few_rows_or_neighbours(count, k, shape, device):
     library = sigsim.from_array(ROWS, device=device, partition_rows=2).where(f"id < {count}")
-    assert [each.shape for each in ml.knn(library, k)] == [shape, shape]
+    assert [each.shape for each in ml.knn(library, k=k)] == [shape, shape]
     assert ml.threshold_graph(library, 0.5).shape == (count, count)
 
 
@@ -42,7 +42,7 @@ def test_the_threshold_graph_holds_the_scores_that_pass(device, monkeypatch):
 
 def test_absolute_correlations_are_near_whatever_their_sign(device):
     library = sigsim.from_array([[1, 2, 4], [3, 1, 2], [-1, -2, -4]], device=device)
-    rows, distances = map(on_host, ml.knn(library, 2, metric="pearson", absolute=True))
+    rows, distances = map(on_host, ml.knn(library, k=2, metric="pearson", absolute=True))
     assert (rows[0].tolist(), distances[0].tolist()) == ([0, 2], [0, 0])
 
 
@@ -51,14 +51,14 @@ def test_a_graph_beyond_memory_is_refused():
         with pytest.raises(sigsim.ResultTooLargeError, match="raise the threshold"):
             ml.threshold_graph(sigsim.from_array(ROWS), 0)
         with pytest.raises(sigsim.ResultTooLargeError, match="lower k"):
-            ml.knn(sigsim.from_array(ROWS), 50)
+            ml.knn(sigsim.from_array(ROWS), k=50)
 
 
 @pytest.mark.parametrize(
     ("call", "message"),
     [
         (lambda library: ml.knn(ROWS), "knn takes a Signatures, not ndarray"),
-        (lambda library: ml.knn(library, 0), "k must be a whole number"),
+        (lambda library: ml.knn(library, k=0), "k must be a whole number"),
         (lambda library: ml.knn(library, wieghts=[1]), "did you mean 'weights'"),
         (lambda library: ml.knn(library, metric="shared"), "scores above 1"),
         (lambda library: ml.threshold_graph(library, 70), "threshold must be a number from -1"),

@@ -42,7 +42,7 @@ def test_stages_and_rates_show_on_a_cluster_that_only_this_machine_reaches(devic
         assert stages <= {key_split(task["key"]) for task in stream.data}
         library.persist().search(ROWS[:2])
         with span("mine"):
-            sigsim.ml.knn(sigsim.from_array(ROWS[:20]), 2)
+            sigsim.ml.knn(sigsim.from_array(ROWS[:20]), k=2)
         library.score(ROWS[:1]).compute()
         scheduler = client.cluster.scheduler
         spans = scheduler.extensions["spans"].spans_search_by_name
