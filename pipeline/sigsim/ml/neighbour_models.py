@@ -25,9 +25,20 @@ class _Neighbours(Estimator):
     metric: str
     metric_params: Mapping[str, Any] | None
 
-    def _hold(self, table: Table, more: int = 0) -> None:
-        checked_count("n_neighbors", self.n_neighbors)
-        require_rows(table, self.n_neighbors + more, f"n_neighbors={self.n_neighbors}")
+    def _k(self) -> int:
+        """How many neighbours to find. It checks the parameters that are read at a search."""
+        return checked_count("n_neighbors", self.n_neighbors)
+
+    def _checked_k(self, training: Table) -> int:
+        """At the fit and at each search, since `set_params` may come between them."""
+        require_rows(training, k := self._k(), f"n_neighbors={self.n_neighbors}")
+        return k
+
+    def _nearest(self, table: Table) -> tuple[np.ndarray, np.ndarray]:
+        return nearest(self._training, table, self._checked_k(self._training), self._options)
+
+    def _hold(self, table: Table) -> None:
+        self._checked_k(table)
         options = scoring_options(self.metric, self.metric_params)
         # Held on a cluster, the rows would tie the model to it.
         held = replace(table, reopen=None)
@@ -49,10 +60,13 @@ class _Voting(_Neighbours):
         self.n_neighbors, self.weights = n_neighbors, weights
         self.metric, self.metric_params = metric, metric_params
 
+    def _k(self) -> int:
+        require_choice("weights", self.weights, WEIGHTS)
+        return super()._k()
+
     def _votes(self, table: Table) -> tuple[np.ndarray, np.ndarray]:
         """[row, rank]: the neighbours, and their shares of the vote."""
-        require_choice("weights", self.weights, WEIGHTS)
-        rows, distances = nearest(self._training, table, self.n_neighbors, self._options)
+        rows, distances = self._nearest(table)
         votes = np.ones_like(distances)
         if self.weights == "distance":  # exact matches, where there are any, decide alone
             exact = distances == 0
@@ -119,15 +133,17 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _
         self.metric, self.metric_params = metric, metric_params
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        require_choice("mode", self.mode, ("distance", "connectivity"))
-        self._hold(training_table(X), more=self.mode == "distance")
+        self._hold(training_table(X))
         self._n_features_out = self.n_samples_fit_
         return self
 
     def transform(self, X: Any) -> scipy.sparse.csr_matrix:
         """SciPy's, on every device, with each line in the order of distance."""
-        table, k = self._table(X), self.n_neighbors + (self.mode == "distance")
-        rows, distances = nearest(self._training, table, k, self._options)
+        rows, distances = self._nearest(self._table(X))
         values = distances.ravel() if self.mode == "distance" else np.ones(rows.size)
-        arrays = values, rows.ravel(), np.arange(len(rows) + 1) * k
+        arrays = values, rows.ravel(), np.arange(len(rows) + 1) * rows.shape[1]
         return scipy.sparse.csr_matrix(arrays, (len(rows), self.n_samples_fit_))
+
+    def _k(self) -> int:
+        require_choice("mode", self.mode, ("distance", "connectivity"))
+        return super()._k() + (self.mode == "distance")

@@ -220,3 +220,20 @@ def test_a_neighbour_model_outlives_the_client_of_its_fit():
         model.score(ROWS, NAME)
     with pytest.raises(sigsim.InputError, match="positive sum"):
         model.score(ROWS, KIND, np.zeros(500))
+
+
+@pytest.mark.parametrize(
+    ("model", "method", "change", "message"),
+    [
+        (ml.KNeighborsRegressor(2), "predict", {"n_neighbors": 7}, "needs at least 7 rows"),
+        (ml.KNeighborsClassifier(2), "predict", {"weights": "x"}, "weights must be one of"),
+        (ml.KNeighborsTransformer(2), "transform", {"n_neighbors": 6}, "needs at least 7 rows"),
+        (ml.KNeighborsTransformer(2), "transform", {"mode": "x"}, "mode must be one of"),
+    ],
+)
+def test_neighbours_parameters_are_checked_after_the_fit_too(model, method, change, message):
+    fitted = clone(model).fit(ROWS[:6], KIND[:6]).set_params(**change)
+    with pytest.raises(sigsim.InputError, match=message):
+        getattr(fitted, method)(ROWS[:2])
+    with pytest.raises(sigsim.InputError, match=message):
+        fitted.fit(ROWS[:6], KIND[:6])
