@@ -49,9 +49,8 @@ class Ridge(MultiOutputMixin, Regressor):
         y: the name of a column, a list of names, or an array with a row for each row of X. Rows
             whose target is null or NaN are left out, for that target alone.
         """
-        table = training_table(X)
+        table = given = training_table(X)
         require_width(table)
-        self._remember(table)
         if names := targets.column_list(y):
             names = [targets.checked_column(table, name) for name in names]
         else:
@@ -68,6 +67,7 @@ class Ridge(MultiOutputMixin, Regressor):
             warnings.warn(
                 f"{message}; raise max_iter, alpha or tol", ConvergenceWarning, stacklevel=2
             )
+        self._remember(given)
         self.coef_ = coefficients[0] if single else coefficients
         self.intercept_ = float(intercepts[0]) if single else intercepts
         self.n_iter_ = steps

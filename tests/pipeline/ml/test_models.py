@@ -237,3 +237,15 @@ def test_neighbours_parameters_are_checked_after_the_fit_too(model, method, chan
         getattr(fitted, method)(ROWS[:2])
     with pytest.raises(sigsim.InputError, match=message):
         fitted.fit(ROWS[:6], KIND[:6])
+
+
+@pytest.mark.parametrize(
+    "model", [ml.Ridge(), *REGRESSORS, *CLASSIFIERS], ids=lambda model: type(model).__name__
+)
+def test_a_fit_that_fails_leaves_the_model_as_it_was(model, ml_device):
+    frame = pd.DataFrame(ROWS[:30]).add_prefix("f")
+    fitted = clone(model).fit(sigsim.from_array(frame, device=ml_device), KIND[:30])
+    expected = fitted.predict(frame)
+    with pytest.raises(sigsim.InputError, match="shape"):
+        fitted.fit(frame.iloc[:, ::-1], KIND[:3])
+    np.testing.assert_array_equal(fitted.predict(frame), expected)
