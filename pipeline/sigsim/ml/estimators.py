@@ -17,6 +17,7 @@ from sigsim.ml.targets import checked_values
 from sigsim.search.alignment import table_like
 from sigsim.signatures import Signatures, unwrapped
 from sigsim.table.arrays import empty_like_blocks
+from sigsim.table.row_order import require_row_order
 from sigsim.table.table import Library, Table
 from sigsim_kernels.arrays import Array, module_of, to_host
 
@@ -65,8 +66,9 @@ class Regressor(RegressorMixin, Estimator):
             raise InputError(
                 f"score needs targets, all finite or null, for the rows of {table.name}"
             )
+        weights = partial(_known_weights, table, sample_weight)
         scores = [
-            r2_score(ours[known], theirs[known], sample_weight=_known_weights(sample_weight, known))
+            r2_score(ours[known], theirs[known], sample_weight=weights(known))
             for ours, theirs, known in zip(true, found, ~np.isnan(true), strict=True)
         ]
         return float(np.mean(scores))
@@ -95,7 +97,7 @@ class Classifier(ClassifierMixin, Estimator):
         if (classes.dtype == object) != (self.classes_.dtype == object):
             raise InputError("of the labels and the model's classes, only one side is text")
         found = to_host(self._predictions(table).compute())
-        weights = _known_weights(sample_weight, known)
+        weights = _known_weights(table, sample_weight, known)
         return float(np.average(found[known] == classes[codes[known]], weights=weights))
 
     def _labelled(self, table: Table, y: Any) -> tuple[Table, np.ndarray, np.ndarray]:
@@ -135,7 +137,8 @@ def _for_caller(given: Any, values: da.Array) -> da.Array | np.ndarray:
     return values if isinstance(given, Signatures) else values.compute()
 
 
-def _known_weights(given: Any, known: np.ndarray) -> np.ndarray:
+def _known_weights(table: Table, given: Any, known: np.ndarray) -> np.ndarray:
+    require_row_order(table, given, "sample_weight")
     weights = np.ones(len(known)) if given is None else np.asarray(given)
     if weights.shape != known.shape or weights.dtype.kind not in "biuf":
         raise InputError(f"sample_weight needs {len(known):,} values, one a row")

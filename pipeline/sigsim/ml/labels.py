@@ -7,11 +7,13 @@ import pandas as pd
 
 from sigsim.errors import InputError
 from sigsim.table.metadata import as_series, to_pandas
+from sigsim.table.row_order import require_row_order
 from sigsim.table.table import Table
 
 
 def encoded_labels(table: Table, y: Any) -> tuple[np.ndarray, np.ndarray]:
     """The classes in order, and each row's place among them: -1 for a null."""
+    require_row_order(table, y, "the labels")
     if isinstance(y, str):
         y = to_pandas(table.metadata([y])).iloc[:, 0]
     labels = as_series(y, table.rows, "the labels")

@@ -5,14 +5,16 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from sigsim.errors import InputError
+from sigsim.errors import InputError, listed
 from sigsim.ml import targets
 from sigsim.signatures import Signatures, table_of
 from sigsim.table.group import Group
-from sigsim.table.metadata import is_cudf
+from sigsim.table.metadata import is_cudf, is_unlabelled
 from sigsim.table.partition import Partition
 from sigsim.table.sources import InProcess, Needs
+from sigsim.table.space import FeatureSpace
 from sigsim.table.table import Table
 from sigsim_kernels.arrays import Array, first_true, to_host
 from sigsim_kernels.linear import WIDEST_MODEL, Model, gradient_sums
@@ -51,7 +53,7 @@ def gradient(library: Signatures, theta: Any, target: Any) -> np.ndarray:
     """
     table = table_of(library, "gradient")
     require_width(table)
-    model = Model(_checked_theta(theta, table.space.width))
+    model = Model(_checked_theta(theta, table.space))
     return _problem(table, target).sums(model)[0]
 
 
@@ -75,9 +77,11 @@ def _problem(table: Table, target: Any) -> Problem:
     return Problem.of_column(table, name)
 
 
-def _checked_theta(given: Any, width: int) -> np.ndarray:
+def _checked_theta(given: Any, space: FeatureSpace) -> np.ndarray:
+    width = space.width
     try:
-        theta = np.asarray(given.to_pandas() if is_cudf(given) else to_host(given))
+        given = given.to_pandas() if is_cudf(given) else given
+        theta = np.asarray(to_host(given))
     except ValueError as error:
         raise InputError(f"theta must be a list of numbers: {error}") from None
     if theta.dtype.kind not in "biuf":
@@ -86,6 +90,9 @@ def _checked_theta(given: Any, width: int) -> np.ndarray:
         raise InputError(
             f"theta needs {width} values, one a feature, but has the shape {theta.shape}"
         )
+    labelled = isinstance(given, pd.Series) and not is_unlabelled(given.index)
+    if labelled and space.names and tuple(map(str, given.index)) != space.names:
+        raise InputError(f"the index of theta must be the features in order: {listed(space.names)}")
     if (column := first_true(~np.isfinite(theta))) is not None:
         raise InputError(f"theta must be finite, but its value {column} is {theta[column]}")
     return theta.astype(np.float64)

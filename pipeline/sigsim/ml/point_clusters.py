@@ -12,16 +12,13 @@ from sigsim.errors import InputError
 from sigsim.ml import maps
 from sigsim.ml.backends import estimator_class, fitted
 from sigsim.ml.landmarks import chosen_landmarks, similarities
-from sigsim.ml.stages import (
-    block_results,
-    gathered,
-    sampled_rows,
-)
+from sigsim.ml.stages import block_results, gathered, sampled_rows
 from sigsim.runtime.engine import active_client
 from sigsim.runtime.progress import busy
 from sigsim.search.options import ScoringOptions
 from sigsim.table.arrays import empty_like_blocks
 from sigsim.table.join import as_matrix
+from sigsim.table.row_order import require_row_order
 from sigsim.table.table import Table
 from sigsim_kernels.arrays import Array, module_of, running_starts, to_device, to_host, within_runs
 from sigsim_kernels.blocks import slabs
@@ -40,6 +37,7 @@ def coordinates(
         return similarities(table, chosen_landmarks(table, landmarks, options, seed), options)
     if isinstance(on, str):
         on = maps.embedding(table, on, options, 2, seed)
+    require_row_order(table, on, "on")
     if isinstance(on, pd.DataFrame) and all(dtype.kind in "biuf" for dtype in on.dtypes):
         on = on.to_numpy(np.float64, na_value=np.nan)
     points = as_matrix(on, "on")

@@ -16,6 +16,7 @@ from sigsim.errors import InputError
 from sigsim.runtime.tasks import task
 from sigsim.table.metadata import free_name, is_cudf
 from sigsim.table.partition import Partition
+from sigsim.table.row_order import require_row_order
 from sigsim.table.sources import Needs, Source, Step
 from sigsim.table.table import Table
 from sigsim_kernels.arrays import (
@@ -48,6 +49,7 @@ def checked_array(table: Table, given: Any) -> Array:
     """On the device that has it, with a row for each of the table's. Nulls become NaN."""
     given = given.compute() if is_dask_collection(given) else given
     given = given.to_pandas() if is_cudf(given) else given
+    require_row_order(table, given, "the target")
     try:
         if isinstance(given, pd.Series | pd.DataFrame):
             _require_numbers(*pd.DataFrame(given).infer_objects().dtypes)

@@ -14,6 +14,7 @@ from sigsim.plot.canvas import axes_for, label
 from sigsim.signatures import Signatures, table_of
 from sigsim.table.join import as_matrix
 from sigsim.table.metadata import as_series, to_pandas
+from sigsim.table.row_order import require_row_order
 from sigsim_kernels.arrays import to_host
 
 COLOURS = np.array([*colormaps["tab10"](range(10))[[0, 1, 2, 3, 4, 5, 6, 8, 9]], (0, 0, 0, 1)])
@@ -40,6 +41,8 @@ def embedding(
         raise InputError(
             f"the coordinates need two columns and {table.rows:,} rows, not {points.shape}"
         )
+    require_row_order(table, coordinates, "the coordinates")
+    require_row_order(table, color, "the colours")
     title = color if isinstance(color, str) else ""
     values = to_pandas(table.metadata([color])).iloc[:, 0] if title else color
     values = None if values is None else as_series(values, table.rows, "the colours")

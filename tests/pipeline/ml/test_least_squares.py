@@ -118,3 +118,11 @@ def test_bad_input(theta, target, message, device):
 def test_hashed_features_need_a_width():
     with pytest.raises(sigsim.InputError, match="give their count as the width"):
         sigsim.ml.gradient(sigsim.from_array([{1, 2}]), [1, 1], [1])
+
+
+def test_theta_with_the_features_in_another_order_is_refused():
+    library = sigsim.from_array(pd.DataFrame(ROWS, columns=["a", "b"]), device="cpu")
+    theta = pd.Series({"a": 1, "b": 0})
+    assert sigsim.ml.gradient(library, theta, np.zeros(3)).tolist() == [10, 17]
+    with pytest.raises(sigsim.InputError, match="features in order: 'a', 'b'"):
+        sigsim.ml.gradient(library, theta[::-1], np.zeros(3))

@@ -249,3 +249,27 @@ def test_a_fit_that_fails_leaves_the_model_as_it_was(model, ml_device):
     with pytest.raises(sigsim.InputError, match="shape"):
         fitted.fit(frame.iloc[:, ::-1], KIND[:3])
     np.testing.assert_array_equal(fitted.predict(frame), expected)
+
+
+@pytest.mark.parametrize("index", [pd.Index(list("uvwxyz")), pd.Index(range(10, 16), name="cid")])
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda library, y: ml.Ridge().fit(library, y),
+        lambda library, y: ml.MultinomialNB().fit(library, y),
+        lambda library, y: ml.MultinomialNB().fit(library, KIND[:6]).score(library, KIND[:6], y),
+        lambda library, y: ml.gradient(library, np.zeros(20), y),
+        lambda library, y: ml.cluster(library, "hdbscan", on=y.to_frame()),
+    ],
+)
+def test_values_labelled_by_the_ids_in_another_order_are_refused(call, index):
+    library, y = sigsim.from_array(ROWS[:6], index, device="cpu"), pd.Series(range(6), index)
+    call(library, y)
+    with pytest.raises(sigsim.InputError, match="in another order"):
+        call(library, y[::-1])
+
+
+def test_a_shuffled_frames_own_column_is_paired_by_position():
+    frame = pd.DataFrame({"fp": list(ROWS[:6]), "y": VALUE[:6]}).iloc[::-1].assign(id=range(6))
+    library = sigsim.from_frame(frame, device="cpu")
+    assert ml.KNeighborsRegressor(1).fit(library, frame["y"]).score(library, "y") == 1
