@@ -149,6 +149,8 @@ OPENING: Group = {
         "Its column that matches the ids; by default its own id. '' pairs rows in order."
     ),
     "metadata_sheet": _metadata("Its sheet, if it is a workbook with several."),
+    "metadata_decimal": _metadata("Its decimal mark, . or , where it leaves that open."),
+    "metadata_encoding": _metadata("Its encoding, if not Unicode or Western European."),
     "where": _metadata('Keep the rows that pass, as in "mw < 500".'),
     **READING,
     **OF_ANY_INPUT,

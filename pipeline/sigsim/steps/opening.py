@@ -26,6 +26,8 @@ from sigsim.table.table import Table
 
 log = logging.getLogger("sigsim")
 
+OF_THE_METADATA = ("on", "sheet", "decimal", "encoding")  # as `with_metadata` names them
+
 Queries = Sequence[File] | str  # files, or a SMILES
 
 
@@ -63,11 +65,18 @@ def given_options(asked: SimpleNamespace) -> Options:
     return Options(**given)
 
 
+def metadata_options(asked: SimpleNamespace) -> Options:
+    given = {name: getattr(asked, f"metadata_{name}") for name in OF_THE_METADATA}
+    for name, value in given.items():
+        if value is not None and asked.metadata is None:
+            raise InputError(f"--metadata-{name} goes with --metadata FILE")
+    return Options(id=given.pop("on") or None, **given)
+
+
 def open_library(files: Sequence[File], options: Options, asked: SimpleNamespace) -> Table:
     table = read_files(files, options, resolve_device(asked.device))
     if asked.metadata is not None:
-        key = asked.metadata_on
-        wanted = Options(id=key or None, sheet=asked.metadata_sheet)
+        key, wanted = asked.metadata_on, metadata_options(asked)
         metadata = read_metadata(asked.metadata, wanted, storage_options(asked.storage_options))
         by_key = bool(metadata.key and table.has_ids if key is None else key)
         table = attach(table, metadata, by_key=by_key)

@@ -40,8 +40,7 @@ class Step:
         require_count("max_skipped", asked.max_skipped, least=0)
         if not self.options.skipping and (asked.max_skipped, asked.rejected) != (None, None):
             raise InputError("--max-skipped and --rejected go with --on-error skip")
-        if asked.metadata is None and (asked.metadata_on, asked.metadata_sheet) != (None, None):
-            raise InputError("--metadata-on and --metadata-sheet go with --metadata FILE")
+        opening.metadata_options(asked)
         check_filter(asked.where)
         self.outputs: dict[str, File] = {}  # by option
         self._add_output("rejected", TABLES)

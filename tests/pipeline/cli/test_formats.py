@@ -129,3 +129,15 @@ def test_a_new_process_reads_a_library_in_several_threads(tmp_path, device):
     result = subprocess.run([sys.executable, "-m", "sigsim", *line], capture_output=True, text=True)
     assert (result.returncode, result.stderr) == (0, "")
     assert "".join(table(result.stdout)["target_id"]) == "123454"
+
+
+def test_metadata_has_its_own_encoding_and_decimal_mark(command, tmp_path):
+    (tmp_path / "a.csv").write_text("id,a,b\nx,1,2\ny,2,1\n")
+    (tmp_path / "m.tsv").write_bytes(
+        "id\tcity\tmw\nx\t東京\t1,202\ny\t大阪\t2,500\n".encode("cp932")
+    )
+    options = "--columns city,mw --metadata-encoding cp932 --metadata-decimal ,"
+    status, out, _ = command(f"neighbors a.csv --metadata m.tsv {options}")
+    assert (status, out.splitlines()[1]) == (0, "x,y,0.5,1,大阪,2.5")
+    status, _, err = command(f"neighbors a.csv {options}")
+    assert (status, "goes with --metadata FILE" in err) == (2, True)
