@@ -18,8 +18,8 @@ from dask.utils import parse_timedelta
 from distributed import Client, LocalCluster
 from distributed.comm.addressing import parse_address, parse_host_port
 
-from sigsim.errors import InputError, require_count
-from sigsim.runtime.devices import resolve_device, this_machine
+from sigsim.errors import InputError, require_choice, require_count
+from sigsim.runtime.devices import DEVICES, resolve_device, this_machine
 from sigsim.runtime.readiness import cluster_seconds, is_scheduler_file, prepare, require_workers
 from sigsim.runtime.scheduler_plugin import Reporter
 
@@ -59,9 +59,10 @@ def connect(
 
     A new cluster is a `LocalCUDACluster` where there are GPUs and a `LocalCluster` elsewhere. It
     takes the `options`, and stops when the client closes. With an address, `options` go to the
-    `Client`.
+    `Client`, and `device="gpu"` fails unless every worker can use one.
     """
     require_count("workers", workers)
+    require_choice("device", device, DEVICES)
     if address is None:
         client = _started(options.pop("n_workers", workers), device, options)
     elif workers is not None:
@@ -72,6 +73,8 @@ def connect(
         if address is not None:
             require_workers(client)
         prepare(client)
+        if address is not None and device == "gpu":
+            resolve_device(device)
     except BaseException:
         client.close()
         raise

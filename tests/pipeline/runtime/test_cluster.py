@@ -51,6 +51,9 @@ def test_two_workers_give_the_answers_of_one_process(device, tmp_path):
             sigsim.from_array([[1], [np.nan]]).persist()
         with sigsim.connect(cluster.scheduler_address) as second:
             assert len(second.nthreads()) == 2
+        if device == "cpu":
+            with pytest.raises(sigsim.DeviceError, match="cannot be used on tcp://"):
+                sigsim.connect(cluster.scheduler_address, device="gpu")
 
         # A lost worker's blocks are rebuilt.
         resident = library.persist()
