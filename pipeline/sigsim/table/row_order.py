@@ -16,8 +16,10 @@ def require_row_order(table: Table, given: Any, name: str) -> None:
     is_text = given.index.inferred_type == "string"
     if not (is_text or given.index.name is not None) or len(given) != table.rows:
         return
-    ids = pd.Index(to_pandas(table.metadata([table.id_column])).iloc[:, 0]).astype(str)
-    labels = given.index.astype(str)
+    ids = pd.Index(to_pandas(table.metadata([table.id_column])).iloc[:, 0])
+    if given.index.equals(ids):
+        return
+    ids, labels = (each.astype(object).map(str) for each in (ids, given.index))
     known = labels.isin(ids)
     # Numbers that mean something else may well meet some of the ids.
     if (known & (labels != ids)).any() and (is_text or known.all()):
