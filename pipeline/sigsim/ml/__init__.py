@@ -29,3 +29,7 @@ __all__ = [
     "pick_diverse",
     "threshold_graph",
 ]
+
+
+def __dir__() -> list[str]:
+    return __all__

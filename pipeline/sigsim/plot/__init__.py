@@ -10,3 +10,7 @@ from sigsim.plot.scatter import embedding  # noqa: E402
 from sigsim.plot.structures import molecules  # noqa: E402
 
 __all__ = ["distances", "embedding", "molecules", "scores"]
+
+
+def __dir__() -> list[str]:
+    return __all__
