@@ -23,7 +23,7 @@ CLUSTERING: shared.Group = {
         "butina",
     ),
     "threshold": _number("The least score of neighbours, for butina, dbscan and components."),
-    "min_samples": _count("The neighbours that make a row dense; 5 by default."),
+    "min_samples": _count("The neighbours that make a row dense; 5, or --min-cluster-size."),
     "min_cluster_size": _count("For hdbscan; 5 by default."),
     "n_clusters": _count("For kmeans."),
     "on": (

@@ -3,7 +3,7 @@
 from numbers import Real
 from typing import Any
 
-from sigsim.errors import InputError, require_choice, require_count
+from sigsim.errors import InputError, require_choice, require_count, require_flag
 from sigsim.ml import maps
 from sigsim.ml.backends import require_backend
 from sigsim.ml.graph_clusters import butina, components, dbscan
@@ -52,7 +52,8 @@ def cluster(
 
     method: "butina", "dbscan" or "components", on the graph of the scores that reach `threshold`;
         or "hdbscan" or "kmeans", on coordinates.
-    min_samples: the neighbours, with the row itself, that make a row dense; 5 by default.
+    min_samples: the neighbours, with the row itself, that make a row dense; by default 5, or for
+        HDBSCAN, `min_cluster_size`.
     min_cluster_size: HDBSCAN's; 5 by default.
     n_clusters: for k-means, which needs it.
     on: the coordinates: an array with a line for each row, a method of `embed`, or by default
@@ -63,6 +64,7 @@ def cluster(
     `scoring` takes the other scoring options of `search`.
     """
     table, options = table_of(library, "cluster"), scoring_options(metric, scoring)
+    require_flag("return_centers", return_centers)
     check_clustering(
         method,
         options,

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from sigsim.errors import InputError, checked_count
+from sigsim.errors import InputError, checked_count, require_flag
 from sigsim.ml.landmarks import similarities
 from sigsim.ml.stages import (
     block_results,
@@ -43,6 +43,7 @@ def pick_diverse(
     """
     table, options = table_of(library, "pick_diverse"), scoring_options(metric, scoring)
     checked_count("n", n)
+    require_flag("as_column", as_column)
     require_rows(table, n, f"picking {n:,}")
     picks = _first_picks(first, table.rows, n, checked_seed(seed))
     held, nearest, new = table.for_many_passes(()), np.full(table.rows, -np.inf), picks

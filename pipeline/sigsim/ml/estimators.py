@@ -142,6 +142,8 @@ def _known_weights(table: Table, given: Any, known: np.ndarray) -> np.ndarray:
     weights = np.ones(len(known)) if given is None else np.asarray(given)
     if weights.shape != known.shape or weights.dtype.kind not in "biuf":
         raise InputError(f"sample_weight needs {len(known):,} values, one a row")
+    if (weights[known] < 0).any():
+        raise InputError("sample_weight must not be negative")
     if not 0 < weights[known].sum() < np.inf:
         raise InputError("the sample_weight of the rows with a target must have a positive sum")
     return weights[known]

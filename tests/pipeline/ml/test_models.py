@@ -220,6 +220,8 @@ def test_a_neighbour_model_outlives_the_client_of_its_fit():
         model.score(ROWS, NAME)
     with pytest.raises(sigsim.InputError, match="positive sum"):
         model.score(ROWS, KIND, np.zeros(500))
+    with pytest.raises(sigsim.InputError, match="not be negative"):
+        model.score(ROWS, KIND, np.arange(500) - 1)
 
 
 @pytest.mark.parametrize(
