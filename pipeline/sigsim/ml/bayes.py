@@ -10,8 +10,7 @@ import numpy as np
 from sigsim.errors import checked_number, require_flag
 from sigsim.ml.backends import distributed_class, estimator_class, is_distributed, require_backend
 from sigsim.ml.estimators import Classifier, softmax, training_table
-from sigsim.ml.least_squares import require_width
-from sigsim.ml.linear import linear_array
+from sigsim.ml.linear import linear_array, require_model_width
 from sigsim.ml.stages import as_blocks
 from sigsim.runtime.engine import compute
 from sigsim.runtime.tasks import blocks_of, task
@@ -39,7 +38,7 @@ class MultinomialNB(Classifier):
         require_flag("fit_prior", self.fit_prior)
         table = training_table(X)
         require_backend(table, "MultinomialNB")
-        require_width(table)
+        require_model_width(table)
         table, codes, classes = self._labelled(table, y)
         counts = _feature_counts(table, codes, len(classes))
         self._remember(table)

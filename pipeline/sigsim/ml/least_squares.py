@@ -9,6 +9,7 @@ import pandas as pd
 
 from sigsim.errors import InputError, listed
 from sigsim.ml import targets
+from sigsim.ml.linear import require_model_width
 from sigsim.signatures import Signatures, table_of
 from sigsim.table.group import Group
 from sigsim.table.metadata import is_cudf, is_unlabelled
@@ -17,7 +18,7 @@ from sigsim.table.sources import InProcess, Needs
 from sigsim.table.space import FeatureSpace
 from sigsim.table.table import Table
 from sigsim_kernels.arrays import Array, first_true, to_host
-from sigsim_kernels.linear import WIDEST_MODEL, Model, gradient_sums
+from sigsim_kernels.linear import Model, gradient_sums
 
 
 class Problem(NamedTuple):
@@ -52,17 +53,9 @@ def gradient(library: Signatures, theta: Any, target: Any) -> np.ndarray:
         or NaN are left out. A persisted table keeps a column on the device for later calls.
     """
     table = table_of(library, "gradient")
-    require_width(table)
+    require_model_width(table)
     model = Model(_checked_theta(theta, table.space))
     return _problem(table, target).sums(model)[0]
-
-
-def require_width(table: Table) -> None:
-    if table.space.width > WIDEST_MODEL:
-        raise InputError(
-            f"a linear model takes at most {WIDEST_MODEL:,} features, but {table.name} has "
-            f"{table.space}; fold or number its features, and give their count as the width"
-        )
 
 
 def _problem(table: Table, target: Any) -> Problem:

@@ -14,7 +14,15 @@ from sigsim.table.sources import Needs
 from sigsim.table.space import SpaceUnion
 from sigsim.table.table import Library, Table
 from sigsim_kernels.arrays import Array, first_true, module_of
-from sigsim_kernels.linear import Model, predictions
+from sigsim_kernels.linear import WIDEST_MODEL, Model, predictions
+
+
+def require_model_width(table: Table) -> None:
+    if table.space.width > WIDEST_MODEL:
+        raise InputError(
+            f"a linear model takes at most {WIDEST_MODEL:,} features, but {table.name} has "
+            f"{table.space}; fold or number its features, and give their count as the width"
+        )
 
 
 def linear_array(

@@ -12,8 +12,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sigsim.errors import InputError, checked_number, require_count, require_flag
 from sigsim.ml import targets
 from sigsim.ml.estimators import Regressor, training_table
-from sigsim.ml.least_squares import Problem, require_width
-from sigsim.ml.linear import linear_array
+from sigsim.ml.least_squares import Problem
+from sigsim.ml.linear import linear_array, require_model_width
 from sigsim.ml.solver import solve
 from sigsim.table.table import Table
 
@@ -50,7 +50,7 @@ class Ridge(MultiOutputMixin, Regressor):
             whose target is null or NaN are left out, for that target alone.
         """
         table = given = training_table(X)
-        require_width(table)
+        require_model_width(table)
         if names := targets.column_list(y):
             names = [targets.checked_column(table, name) for name in names]
         else:

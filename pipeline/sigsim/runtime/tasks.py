@@ -116,7 +116,7 @@ def _keeping_secrets(function: Callable[..., Result], *inputs: Any) -> Result:
 
 @lru_cache(256)
 def _span(name: str, outer: tuple[str, ...] | None) -> Any:
-    """Kept, since each `span` makes a new one, and a scheduler never forgets any."""
+    """Kept for each `outer` span: `span` makes a new one, and a scheduler never forgets any."""
     from distributed import span
 
     with span(name):
