@@ -139,8 +139,8 @@ OF_THE_QUERIES: Group = {
 }
 # A job takes these too, for all its steps.
 OF_ANY_INPUT: Group = {
-    "max_skipped": _input(int | None, "Fail, and publish nothing, if more rows are skipped."),
-    "rejected": _input(str | None, "List the skipped rows in this .csv, .tsv or .parquet file."),
+    "max_skipped": _running(int, "Fail, and publish nothing, if more rows are skipped."),
+    "rejected": _running(str, "List the skipped rows in this .csv, .tsv or .parquet file."),
     "storage_options": _input(str | None, "For fsspec, as JSON: '{\"anon\": true}'."),
 }
 OPENING: Group = {
