@@ -27,9 +27,10 @@ PROGRAMS = [
     programs.LEAST_SHARED,
     programs.SUMS_IN_ORDER,
     programs.level_bits(U16, U64),
-    *(programs.bit_planes(chunks, pairs) for chunks, pairs in ((8, 1), (71, 16))),
-    *(programs.bit_filter(c, programs.filter_query_tiles(c, 1000), None) for c in (1, 8, 64)),
-    programs.bit_filter(8, 4, (U8, U64)),
+    programs.bit_planes(8, 6, halved=True, rounded=True),
+    programs.bit_planes(71, 16, halved=False, rounded=False),
+    *(programs.bit_filter(c, programs.filter_query_tiles(c, 1000)) for c in (1, 8, 64)),
+    *map(programs.score_survivors, (None, (U8, U64))),
     programs.dense_tiles(programs.tile_shape(1000), U8, 4, weighted=False),
     programs.dense_tiles(programs.tile_shape(50), F32, 1, weighted=False),
     programs.dense_tiles(programs.tile_shape(1), F64, 1, weighted=True),
@@ -51,6 +52,7 @@ USERS_KERNEL = (
     '#define T float\nextern "C" __global__ void own(const T* __restrict__ x, void* y, long n) {}'
 )
 FROM_SM_80 = [programs.dense_tiles(programs.tile_shape(1000), F32, 2, weighted=False)]
+FOR_HOPPER = [programs.hopper_filter(chunks) for chunks in (1, 8, 32)]
 
 
 def complaint(name: object, source: str, architecture: str) -> str:
@@ -68,8 +70,9 @@ def complaint(name: object, source: str, architecture: str) -> str:
 def main() -> int:
     names = (path.name for path in files("sigsim_kernels.cuda").iterdir())
     sources = {name.removesuffix(".cu") for name in names if name.endswith(".cu")}
-    unlisted = sources - {program.name for program in PROGRAMS} - {"parameters"}
+    unlisted = sources - {program.name for program in PROGRAMS + FOR_HOPPER} - {"parameters"}
     pairs = [*product(PROGRAMS, ARCHITECTURES), *product(FROM_SM_80, ARCHITECTURES[1:])]
+    pairs += product(FOR_HOPPER, ["sm_90a"])
     jobs = [(program, program.source(), architecture) for program, architecture in pairs]
     jobs.append(("parameters", programs.with_parameter_probe(USERS_KERNEL, "own"), "sm_75"))
     with ThreadPoolExecutor() as pool:

@@ -21,6 +21,7 @@ from sigsim_kernels.arrays import (
 )
 
 CHUNK_BYTES = 16  # packed rows are padded to the width of one GPU load
+CHUNK_WORDS = CHUNK_BYTES // 4
 HASHED_WIDTH = 1 << 64  # of rows whose columns are any 64-bit numbers
 UNFOLDED_WIDTH = 2**31 - 1  # a matrix this wide can only have hashed ids for columns
 SLAB_CELLS = 1 << 26  # bounds temporaries; cupy.packbits also counts cells in 32 bits

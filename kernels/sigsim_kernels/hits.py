@@ -40,6 +40,13 @@ class Hits(NamedTuple):
         columns = zip(*(part._columns() for part in parts), strict=True)
         return Hits(*map(np.concatenate, columns))
 
+    @staticmethod
+    def interleave(parts: Sequence[Hits]) -> Hits:
+        """In the order of the queries, from parts that are in that order and share no query."""
+        hits = Hits.concatenate(parts)
+        in_order = (hits.query[:-1] <= hits.query[1:]).all()
+        return hits if in_order else hits.take(np.argsort(hits.query, kind="stable"))
+
     def take(self, indices: Array) -> Hits:
         return Hits(*(column[indices] for column in self._columns()))
 

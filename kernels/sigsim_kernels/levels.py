@@ -33,9 +33,3 @@ def level_bits(matrix: Csr, width: int) -> BitBlock:
 def losses(levels: BitBlock) -> Array:
     """Of the stored rows."""
     return levels.totals - bit_counts(levels.words)
-
-
-def query_counts(matrix: Csr) -> Csr:
-    """In the types that the kernels rescore with."""
-    values, columns = matrix.values.astype(np.uint32), matrix.columns.astype(np.uint64)
-    return matrix._replace(values=values, columns=columns)

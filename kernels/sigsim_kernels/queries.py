@@ -9,6 +9,7 @@ from sigsim_kernels.blocks import BitBlock, Block, CsrBlock, packed_bytes, subse
 from sigsim_kernels.metrics import Formula, Scoring
 
 BATCH_CELLS = 1 << 24  # of the dense matrix that a batch of queries becomes
+ROUNDED_UNITS = 4094  # in the highest weight; one more still fits 12 planes
 SMALLEST_EXPONENT = -1000  # keeps a row's scale, a power of two, finite
 
 
@@ -68,6 +69,21 @@ def _masked_planes(queries: BitBlock, scoring: Scoring, width: int) -> QueryPlan
     planes = full[:2, :used, :row_words]
     masked = np.concatenate([planes[:1], planes[1] & words[:, None, :row_words]])
     return QueryPlanes(masked, totals.astype(np.float64))
+
+
+def rounded_planes(
+    queries: Block, scoring: Scoring, width: int
+) -> tuple[QueryPlanes, float, np.ndarray]:
+    """Planes that bound fractional minima, their unit, and the true terms. See cuda/rounded.cuh."""
+    columns = query_columns(queries, scoring, np.dtype(np.float64))
+    weights = 1 if scoring.target_weights is None else scoring.target_weights[:width]
+    terms = np.zeros((1 + queries.rows, 8 * packed_bytes(width)))
+    terms[0, :width] = weights
+    np.minimum(columns.values[:width].T, terms[0, :width], out=terms[1:, :width])
+    unit = scoring.target_weight_span.highest / ROUNDED_UNITS
+    units = (terms[:, :width] / unit).astype(np.uint16)
+    units[1:] += terms[1:, :width] > 0
+    return QueryPlanes(_split_into_planes(units), columns.totals), unit, terms
 
 
 def query_columns(queries: Block, scoring: Scoring, dtype: np.dtype) -> QueryColumns:

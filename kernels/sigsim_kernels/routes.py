@@ -18,6 +18,7 @@ from sigsim_kernels.queries import BATCH_CELLS
 LARGEST_SUM = 1e300
 LARGEST_FLOAT32_SUM = 1e37
 MOST_PLANES = 32
+ROUNDED_WEIGHT_RANGE = 64  # the highest over the mean
 WIDEST_TILED = 1 << 20  # float32's error bound holds, and sums of bytes fit 32 bits
 WIDEST_CORRELATED = 1 << 26
 ALWAYS_CORRELATED_WIDTH = 256  # up to here bits and sparse rows lose little by passing as dense
@@ -29,6 +30,7 @@ LEAST_FILTERED_TVERSKY_WEIGHT = 1e-4
 class Kernel(Enum):
     FILTER = auto()  # bits or small counts; it finds hits, but not every score
     PLANES = auto()  # bits, with whole weights
+    ROUNDED = auto()  # bits, with fractions that are rounded for a filter
     BYTES = auto()  # dense bytes
     TILES = auto()  # other dense values; as a filter unless float32 is exact
     POSTINGS = auto()  # sparse rows
@@ -105,6 +107,8 @@ def _kernel(
     if isinstance(block, BitBlock):
         largest_term = target_top if metric.min_based else target_top * max(tops)
         negative = queries.span.lowest < 0 and not metric.presence
+        if searching and not route.whole and _rounds_well(queries, scoring):
+            return Kernel.ROUNDED
         if not route.whole or negative or largest_term >= 2**MOST_PLANES:
             return Kernel.GENERAL
         one_plane = largest_term == 1 and block.width <= WIDEST_FILTERED
@@ -126,6 +130,16 @@ def _kernel(
         return Kernel.FILTER
     # Products of fractions need the general path's scaling.
     return Kernel.POSTINGS if metric.min_based or route.whole else Kernel.GENERAL
+
+
+def _rounds_well(queries: Block, scoring: Scoring) -> bool:
+    """Whether most weights span many units, and the unit is far from float64's limits."""
+    if not scoring.metric.min_based or queries.width > WIDEST_TILED:
+        return False
+    if (weights := scoring.target_weights) is None:
+        return True
+    highest = scoring.target_weight_span.highest
+    return 1e-100 < highest < 1e100 and highest <= ROUNDED_WEIGHT_RANGE * weights.mean()
 
 
 def _correlates(route: Route, block: Block, queries: Block, scoring: Scoring) -> bool:

@@ -34,6 +34,53 @@ def test_every_width(width, device):
     assert_same(found, reference.hits(expected))
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("warpgroups", [True, False])
+@pytest.mark.parametrize("width", [64, 166, 881, 1024, 1100, 2048, 3000, 4096, 4100])
+def test_many_queries_at_every_width(width, warpgroups, monkeypatch):
+    if not warpgroups:
+        monkeypatch.setattr("sigsim_kernels.cuda.launch.has_warpgroups", lambda: False)
+    rows = families_of_bits(np.random.default_rng(width), 9003, width)
+    rows[5] = 0
+    library = sigsim.from_array(rows, device="gpu", partition_rows=3300).persist()
+    expected = reference.bit_scores(rows, rows[:601])
+    for selection in ({"k": 10}, {"k": 700}, {"threshold": 0.8}):
+        assert_same(library.search(rows[:601], **selection), reference.hits(expected, **selection))
+    everything = library.search(rows[:129], threshold=0)
+    assert_same(everything, reference.hits(expected[:, :129], threshold=0))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("count", [2, 200])
+@pytest.mark.parametrize("selection", [{"k": 900}, {"threshold": 0}, {"threshold": 0.1}])
+def test_a_queue_of_survivors_that_overflows_is_filled_again_in_parts(
+    count, selection, monkeypatch
+):
+    monkeypatch.setattr("sigsim_kernels.cuda.filter_scorer.LONGEST_QUEUE", 1)
+    rows = families_of_bits(np.random.default_rng(5), 20_000, 128)
+    library = sigsim.from_array(rows, device="gpu", partition_rows=7000).persist()
+    expected = reference.hits(reference.bit_scores(rows, rows[:count]), **selection)
+    assert_same(library.search(rows[:count], **selection), expected)
+
+
+@pytest.mark.parametrize("metric", ["ruzicka", "dice", "tversky", "containment"])
+@pytest.mark.parametrize(("width", "scale"), [(1024, 1), (1000, 0.37), (2048, 1)])
+def test_rows_that_resemble_the_query_in_its_lighter_half_alone(metric, width, scale, device):
+    rng = np.random.default_rng(6)
+    rows = families_of_bits(rng, 9000, width)
+    queries = rng.random((3, width)) < 0.1
+    rows[::100], rows[1::100] = queries[0], queries[1]
+    rows[::100, : width // 2] = rows[1::100, width // 2 :] = 0
+    library = sigsim.from_array(rows, device=device).persist()
+    falling = np.arange(2 * width, width, -1) * scale
+    for weights, count in ((falling, 1), (falling[::-1], 3)):
+        options = {"weights": weights, **metric_options(metric)}
+        expected = on_host(library.score(queries[:count], **options))
+        for selection in ({"k": 100}, {"threshold": expected[0, 0]}):
+            found = library.search(queries[:count], **selection, **options)
+            assert_same(found, reference.hits(expected, **selection))
+
+
 @pytest.mark.parametrize("metric", ["ruzicka", "dice", "tversky", "containment", "cosine"])
 def test_sampled_cut_offs_lose_nothing(metric, device):
     rng = np.random.default_rng(1)
@@ -64,9 +111,10 @@ def test_weights_and_counts_split_into_planes(metric, largest, highest_count, de
     assert_same(library.search(queries, **options), reference.hits(expected))
 
 
-def test_weighted_search_through_several_rounds(device):
+@pytest.mark.parametrize("scale", [1, 0.25])
+def test_weighted_search_through_several_rounds(scale, device):
     rows = families_of_bits(np.random.default_rng(2), 40_000, 128)
-    weights = np.arange(128, 0, -1)
+    weights = np.arange(128, 0, -1) * scale
     expected = reference.scores(rows, rows[:3], weights=weights)
     library = sigsim.from_array(rows, device=device, partition_rows=9000).persist()
     assert_same(library.search(rows[:3], weights=weights), reference.hits(expected))

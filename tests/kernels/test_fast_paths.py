@@ -10,7 +10,14 @@ from hypothesis import strategies as st
 
 import reference
 import sigsim
-from reference import as_dicts, assert_same, families_of_counts, metric_options, on_host
+from reference import (
+    as_dicts,
+    assert_same,
+    families_of_bits,
+    families_of_counts,
+    metric_options,
+    on_host,
+)
 from sigsim_kernels import routes
 from sigsim_kernels.routes import Kernel
 
@@ -81,7 +88,7 @@ def test_every_width_of_filter_through_several_rounds(entries, device):
     rng = np.random.default_rng(entries)
     rows = families_of_counts(rng, 30_000, 1200, entries, highest=3)
     queries = np.vstack(
-        [rows[:90], families_of_counts(rng, 9, 1200), np.zeros((1, 1200), np.uint8)]
+        [rows[:140], families_of_counts(rng, 9, 1200), np.zeros((1, 1200), np.uint8)]
     )
     library = sigsim.from_array(rows, device=device, partition_rows=11_000).persist()
     assert_equals_general(library, queries, Kernel.FILTER)
@@ -97,6 +104,39 @@ def test_the_filters_hold_for_any_tversky_weights(alpha, beta, device):
     for rows, kernel in ((counts, Kernel.FILTER), (floats, Kernel.TILES)):
         library = sigsim.from_array(rows, device=device).persist()
         assert_equals_general(library, rows[:30], kernel, metric="tversky", alpha=alpha, beta=beta)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("distinct", [1, 40])
+def test_counts_whose_survivors_overflow_their_queue(distinct, monkeypatch):
+    monkeypatch.setattr("sigsim_kernels.cuda.filter_scorer.LONGEST_QUEUE", 1)
+    rng = np.random.default_rng(0)
+    patterns = families_of_counts(rng, 200, 1200, 60, highest=3)
+    rows = patterns[rng.integers(distinct, size=60_000)]
+    library = sigsim.from_array(rows, device="gpu", partition_rows=25_000).persist()
+    for queries in (patterns, patterns[:2]):
+        selections = [{"k": 10}, {"k": 2000}, {"threshold": 0.6}]
+        assert_equals_general(library, queries, Kernel.FILTER, selections)
+
+
+@pytest.mark.parametrize("metric", [*MIN_BASED, "containment"])
+@few_examples
+@given(
+    rng=seeds,
+    count=query_counts,
+    width=st.sampled_from([166, 1024]),
+    scale=st.sampled_from([1e-30, 1, 1e12]),
+    weighted=st.sampled_from(["weights", "query_weights", "both"]),
+)
+def test_rounded_weights_on_bits(rng, count, width, scale, weighted, metric, device):
+    rows = families_of_bits(rng, 3000, width)
+    weights = rng.random((2, width)) ** 4 * (rng.random(width) < 0.9) * scale
+    options = {"weights": weights[0], "query_weights": weights[1]}
+    options = options if weighted == "both" else {weighted: options[weighted]}
+    library = sigsim.from_array(rows, device=device, partition_rows=1400).persist()
+    queries = rows[:count] * rng.choice([1, 0.3, 2.5], (count, 1))
+    options |= metric_options(metric)
+    assert_equals_general(library, queries, Kernel.ROUNDED, SELECTIONS[1::2], **options)
 
 
 @pytest.mark.gpu

@@ -12,6 +12,17 @@ def test_the_formulas_are_numbered_alike_in_python_and_cuda():
 
 
 @pytest.mark.gpu
+def test_hopper_gets_its_own_filter():
+    import cupy
+
+    from sigsim_kernels.cuda.launch import has_warpgroups
+
+    if cupy.cuda.nvrtc.getVersion() < (12, 9):
+        pytest.skip("this NVRTC may refuse the target")
+    assert has_warpgroups() == (cupy.cuda.Device().compute_capability == "90")
+
+
+@pytest.mark.gpu
 def test_the_launcher_refuses_what_a_kernel_would_misread():
     import cupy
 

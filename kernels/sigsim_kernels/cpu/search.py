@@ -24,6 +24,7 @@ SCATTERING_STEP = (5**0.5 - 1) / 2
 SCORERS = {
     Kernel.FILTER: BitFilter,
     Kernel.PLANES: BitPlanes,
+    Kernel.ROUNDED: General,  # which visits only the bits that are set
     Kernel.BYTES: Bytes,
     Kernel.TILES: General,  # whose inner loop is a vector of queries already
     Kernel.POSTINGS: SparseRows,

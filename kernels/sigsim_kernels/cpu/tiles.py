@@ -18,8 +18,8 @@ from sigsim_kernels.cpu import bits, general, sums
 from sigsim_kernels.cpu.bit_filter import VECTOR_QUERIES, QueryBits, filter_rows
 from sigsim_kernels.cpu.formula import apply_formula
 from sigsim_kernels.cpu.heaps import Heaps, offer
+from sigsim_kernels.filters import query_filter
 from sigsim_kernels.hits import tags_of
-from sigsim_kernels.levels import level_bits, losses, query_counts
 from sigsim_kernels.metrics import Formula, Scoring
 from sigsim_kernels.postings import query_postings
 from sigsim_kernels.queries import query_columns, query_planes, weighted
@@ -90,21 +90,16 @@ class Scorer:
 
 class BitFilter(Scorer):
     def _lay_out(self, route: Route, model: Block, queries: Block) -> None:
-        lost = np.zeros(queries.rows, np.int64)
-        if isinstance(model, CountBlock):
-            self._counts = query_counts(queries.to_csr())
-            levels, totals = level_bits(self._counts, model.levels.width), np.empty(queries.rows)
-            words = levels.words_in_row_order()
-            totals[levels.order], lost[levels.order] = levels.totals, losses(levels)
-        else:
-            planes, totals = query_planes(queries, self._scoring, model.width)
-            words = np.ascontiguousarray(planes[1:, 0])
-        words = words.view(np.uint64)
+        layout = query_filter(queries, self._scoring, model)
+        bits, lost, self._counts = layout
+        words = bits.words_in_row_order().view(np.uint64)
+        lost = np.zeros(queries.rows, np.int64) if lost is None else layout.by_query(lost, np.int64)
+        totals = layout.by_query(bits.totals, np.float64)
         self._bits = QueryBits(words, words.T.copy(), totals, lost)
 
     def offer(self, tile: Tile, heaps: Heaps) -> None:
         block, counts = tile.block, None
-        if isinstance(block, CountBlock):
+        if isinstance(block, CountBlock) and self._counts:
             counts = block.matrix[:3], self._counts[:3]
             block = block.levels
         words, totals, order = (array[tile.start : tile.stop] for array in block.arrays)

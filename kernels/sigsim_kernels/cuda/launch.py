@@ -10,7 +10,7 @@ import cupy
 import numpy as np
 
 from sigsim_kernels.arrays import Array
-from sigsim_kernels.cuda.programs import COMPILER_OPTIONS, Program
+from sigsim_kernels.cuda.programs import COMPILER_OPTIONS, HOPPER_ONLY, Program
 
 SCRATCH_KEPT_BYTES = 1 << 27
 
@@ -43,7 +43,10 @@ def launch(program: Program, grid: tuple[int, ...], *arguments: int | Struct) ->
             isinstance(argument, np.ndarray) and argument.dtype.names
         ):
             raise TypeError("a kernel takes integers and structs; pass an array through address()")
-    _compiled(program)(grid, (program.threads,), arguments)
+    kernel = _compiled(program)
+    if program.shared_bytes:  # a setting of each device
+        kernel.max_dynamic_shared_size_bytes = program.shared_bytes
+    kernel(grid, (program.threads,), arguments, shared_mem=program.shared_bytes)
 
 
 def launch_threads(program: Program, threads: int, *arguments: int | Struct) -> None:
@@ -66,6 +69,21 @@ def multiprocessors() -> int:
 
 def has_bit_tensor_cores() -> bool:
     return int(cupy.cuda.Device().compute_capability) >= 80
+
+
+def has_warpgroups() -> bool:
+    return cupy.cuda.Device().compute_capability == "90" and _compiles_for_hopper()
+
+
+@cache
+def _compiles_for_hopper() -> bool:
+    """CuPy adds a target of its own, and older versions of NVRTC refuse to be given two."""
+    source = 'extern "C" __global__ void probe() { asm volatile("wgmma.fence.sync.aligned;"); }'
+    try:
+        cupy.RawKernel(source, "probe", options=(HOPPER_ONLY,)).compile()
+    except cupy.cuda.compiler.CompileException:
+        return False
+    return True
 
 
 @contextmanager
@@ -91,7 +109,8 @@ def _scratch_pool(allocate: Callable[[int], cupy.cuda.MemoryPointer]) -> cupy.cu
 
 @cache
 def _compiled(program: Program) -> cupy.RawKernel:
-    return cupy.RawKernel(program.source(), program.name, options=COMPILER_OPTIONS)
+    options = *COMPILER_OPTIONS, *program.options
+    return cupy.RawKernel(program.source(), program.name, options=options)
 
 
 @cache

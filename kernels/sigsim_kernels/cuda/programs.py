@@ -14,10 +14,13 @@ from sigsim_kernels.postings import GROUP_QUERIES
 from sigsim_kernels.queries import SMALLEST_EXPONENT
 
 COMPILER_OPTIONS = ("--std=c++17", "--fmad=false", "--device-as-default-execution-space")
+HOPPER_ONLY = "-arch=sm_90a"
 TILE_ROWS = 1024
 PLANE_PASSES = 8  # so that a thread block's planes stay in the L1 cache
 TILE_DEPTH = 16  # the cells of each row that `dense_tiles` stages at once
 SPARSE_PART_ROWS = 16
+STAGED_BYTES = 1 << 17  # of rows, in `hopper_filter`
+MOST_STAGED_CHUNKS = 32  # beyond this, 64 queries no longer fit a warpgroup's registers
 WIDEST_IN_TEAMS = 8192  # a row, with its coefficients and sums, then fills 256 threads' registers
 WIDEST_IN_SHARED_MEMORY = 4096
 
@@ -52,6 +55,8 @@ class Program(NamedTuple):
     name: str
     macros: tuple[tuple[str, object], ...] = ()
     threads: int = 256
+    shared_bytes: int = 0  # besides those that it declares
+    options: tuple[str, ...] = ()
 
     def source(self) -> str:
         macros = {**_SHARED, "THREADS": self.threads, **dict(self.macros)}
@@ -198,12 +203,17 @@ def with_parameter_probe(code: str, name: str) -> str:
     return f"{code}\n#define SIGSIM_KERNEL {name}\n{_with_includes('parameters.cu', set())}"
 
 
-def bit_planes(chunks: int, plane_pairs: int) -> Program:
+def bit_planes(chunks: int, plane_pairs: int, *, halved: bool, rounded: bool) -> Program:
+    resident = 8 if plane_pairs <= 8 else 4
+    if plane_pairs <= 6 and chunks <= 8:
+        resident = 14 if halved else 10
     macros = {
         "CHUNKS": chunks,
         "PLANE_PAIRS": plane_pairs,
         "PASSES": PLANE_PASSES,
-        "RESIDENT_BLOCKS": 10 if plane_pairs <= 6 and chunks <= 8 else 8 if plane_pairs <= 8 else 4,
+        "HALVED": int(halved),
+        "ROUNDED": int(rounded),
+        "RESIDENT_BLOCKS": resident,
     }
     return Program("bit_planes", tuple(macros.items()), threads=64)
 
@@ -213,9 +223,7 @@ def filter_query_tiles(chunks: int, queries: int) -> int:
     return 1 if queries <= 16 else min(4, 16 // -(-chunks // 4))
 
 
-def bit_filter(chunks: int, query_tiles: int, counts: tuple[np.dtype, np.dtype] | None) -> Program:
-    """`counts`: the types of the values and columns behind the bits, if there are any."""
-    value, column = counts or (np.dtype(np.uint8), np.dtype(np.uint16))
+def bit_filter(chunks: int, query_tiles: int) -> Program:
     steps = -(-chunks // 4)
     depth = 4 if steps <= 2 else 2 if steps <= 4 else 1
     registers = 8 * steps * query_tiles + 4 * steps * depth + 8 * query_tiles + 32
@@ -223,12 +231,27 @@ def bit_filter(chunks: int, query_tiles: int, counts: tuple[np.dtype, np.dtype] 
         "STEPS": steps,
         "QUERY_TILES": query_tiles,
         "DEPTH": depth,
-        "COUNTS": int(counts is not None),
-        "Value": value,
-        "Column": column,
         "RESIDENT_BLOCKS": min(4, 512 // registers),
     }
     return Program("bit_filter", tuple(macros.items()), threads=128)
+
+
+def staged_rows(chunks: int) -> int:
+    """How many rows a thread block of `hopper_filter` holds."""
+    return min(TILE_ROWS, STAGED_BYTES // 16 >> (chunks - 1).bit_length())
+
+
+def hopper_filter(chunks: int) -> Program:
+    macros = ("CHUNKS", chunks), ("ROWS", staged_rows(chunks))
+    threads = 512 if chunks <= 16 else 384
+    return Program("hopper_filter", macros, threads, STAGED_BYTES, (HOPPER_ONLY,))
+
+
+def score_survivors(counts: tuple[np.dtype, np.dtype] | None) -> Program:
+    """`counts`: the types of the values and columns behind the bits, if there are any."""
+    value, column = counts or (np.dtype(np.uint8), np.dtype(np.uint16))
+    macros = ("COUNTS", int(counts is not None)), ("Value", value), ("Column", column)
+    return Program("score_survivors", macros)
 
 
 def _with_includes(name: str, seen: set[str]) -> str:

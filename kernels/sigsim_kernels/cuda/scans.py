@@ -32,7 +32,7 @@ class Visits(NamedTuple):
 class Scan:
     def __init__(self, kind: Alike) -> None:
         self.kind = kind
-        self._rows = sum(block.rows for block in kind.blocks)
+        self.rows = sum(block.rows for block in kind.blocks)
         self.longest_block = max(block.rows for block in kind.blocks)
         self._tiles = 0
         self.largest_total = max(
@@ -49,14 +49,14 @@ class Scan:
         """Of its line in the table."""
         return address(self._table, np.int64) + block * self._table.strides[0]
 
-    def visits(self, fraction: float, strip_rows: int) -> Visits:
-        """An even sample of about this fraction of the rows; 1 is all of them."""
+    def visits(self, fraction: float, strip_rows: int, tiles: int) -> Visits:
+        """An even sample of about this fraction of the rows, from about so many tiles; 1 is all."""
         stride, span = 1, TILE_ROWS
         if fraction < 1:
-            wanted = max(1.0, fraction * self._rows)
-            strips = round(wanted / min(SAMPLED_TILES, self._tiles) / strip_rows)
+            wanted = max(1.0, fraction * self.rows)
+            strips = round(wanted / min(tiles, self._tiles) / strip_rows)
             span = min(max(1, strips) * strip_rows, TILE_ROWS)
-            stride = max(1, round(min(self._tiles * span, self._rows) / wanted))
+            stride = max(1, round(min(self._tiles * span, self.rows) / wanted))
         table = self.address_of(0), len(self.kind.blocks), self._tiles
         return Visits(-(-self._tiles // stride), span, fraction >= 1, struct(*table, stride, span))
 

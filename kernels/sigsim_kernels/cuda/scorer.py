@@ -8,7 +8,7 @@ from sigsim_kernels.arrays import Array, on_gpu
 from sigsim_kernels.blocks import Block
 from sigsim_kernels.cuda import programs
 from sigsim_kernels.cuda.launch import Struct, address, launch, struct, upload
-from sigsim_kernels.cuda.scans import STRIP_ROWS, Scan, Visits, stored_rows
+from sigsim_kernels.cuda.scans import SAMPLED_TILES, STRIP_ROWS, Scan, Visits, stored_rows
 from sigsim_kernels.metrics import Scoring
 from sigsim_kernels.queries import query_columns
 from sigsim_kernels.routes import Route
@@ -30,7 +30,7 @@ class Output(NamedTuple):
 class Scorer:
     """Holds a batch of queries on the GPU, and launches one kernel over a scan."""
 
-    _strip_rows = STRIP_ROWS
+    _strip_rows, _sampled_tiles = STRIP_ROWS, SAMPLED_TILES
 
     def __init__(
         self, scan: Scan, route: Route, queries: Block, scoring: Scoring, output: Output
@@ -42,7 +42,7 @@ class Scorer:
         self._sink = struct(*scoring.formula, query_totals, self._queries, *output)
 
     def run(self, fraction: float = 1) -> None:
-        self._launch(self._scan.visits(fraction, self._strip_rows))
+        self._launch(self._scan.visits(fraction, self._strip_rows, self._sampled_tiles))
 
     def _lay_out(self, route: Route, model: Block, queries: Block) -> Array:
         """Prepare the host's queries for blocks like `model`, and return their totals."""
@@ -78,10 +78,10 @@ class General(Scorer):
         return layout.totals
 
     def _launch(self, visits: Visits) -> None:
-        grid = spread(visits, -(-self._queries // self.QUERIES_AT_ONCE))
+        grid = spread(visits.tiles, -(-self._queries // self.QUERIES_AT_ONCE))
         launch(self._program, grid, visits.struct, self._sink, *self._arguments)
 
 
-def spread(visits: Visits, query_groups: int) -> tuple[int, int]:
+def spread(tiles: int, query_groups: int) -> tuple[int, int]:
     """A grid that splits the queries too, where the tiles alone would leave the GPU idle."""
-    return visits.tiles, max(1, min(query_groups, BLOCKS_TO_FILL_GPU // visits.tiles))
+    return tiles, max(1, min(query_groups, BLOCKS_TO_FILL_GPU // tiles))

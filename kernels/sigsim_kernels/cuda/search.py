@@ -15,8 +15,9 @@ from sigsim_kernels.arrays import Array
 from sigsim_kernels.block_set import BlockSet
 from sigsim_kernels.blocks import Block, CountBlock, subset
 from sigsim_kernels.cuda import launch as launcher
-from sigsim_kernels.cuda.bit_scorers import BitFilter, BitPlanes, BitPopcount
+from sigsim_kernels.cuda.bit_scorers import BitPlanes, BitPopcount
 from sigsim_kernels.cuda.correlation import Correlation
+from sigsim_kernels.cuda.filter_scorer import BitFilter
 from sigsim_kernels.cuda.launch import address, launch, scratch_memory, upload
 from sigsim_kernels.cuda.programs import KEEP_BEST
 from sigsim_kernels.cuda.scans import Scan, scans_of
@@ -40,6 +41,7 @@ SORTED_ON_HOST = 2048
 SCORERS = {
     Kernel.FILTER: BitFilter,
     Kernel.PLANES: BitPlanes,
+    Kernel.ROUNDED: BitPlanes,
     Kernel.BYTES: DenseTiles,
     Kernel.TILES: DenseTiles,
     Kernel.POSTINGS: SparseRows,
@@ -76,18 +78,18 @@ class _Scanner:
 
 
 def _scorer_class(scan: Scan, route: Route) -> type[Scorer]:
-    if route.kernel in (Kernel.FILTER, Kernel.PLANES) and not launcher.has_bit_tensor_cores():
-        return SparseRows if isinstance(scan.kind.blocks[0], CountBlock) else BitPopcount
-    return SCORERS[route.kernel]
+    scorer = SCORERS[route.kernel]
+    if scorer not in (BitFilter, BitPlanes) or launcher.has_bit_tensor_cores():
+        return scorer
+    if isinstance(scan.kind.blocks[0], CountBlock):
+        return SparseRows
+    return BitPopcount if route.whole else General
 
 
 def find_hits(blocks: BlockSet, queries: Block, scoring: Scoring, selection: Selection) -> Hits:
     with scratch_memory():
         found = list(_search(blocks, queries, scoring, selection))
-    if len(found) == 1:
-        return found[0]
-    hits = Hits.concatenate(found)
-    return hits.take(np.argsort(hits.query, kind="stable"))
+    return found[0] if len(found) == 1 else Hits.interleave(found)
 
 
 def fill_scores(scores: Array, blocks: BlockSet, queries: Block, scoring: Scoring) -> None:

@@ -9,20 +9,22 @@
 __device__ inline int shared_counts(bool has_pair, const Block& block, int row,
                                     const Queries& queries, int query) {
     constexpr int AT_ONCE = 2;  // searches that a lane interleaves
-    const Column* columns = (const Column*)block.columns;
-    const Value* values = (const Value*)block.values;
     const int lane = threadIdx.x % 32;
-    i64 own_start = 0;
+    u64 own_columns = 0, own_values = 0;  // addresses, since the lanes' blocks may differ
     int own_length = 0, own_query_start = 0, own_query_length = 0, result = 0;
     if (has_pair) {
-        own_start = block.starts[row], own_length = block.starts[row + 1] - own_start;
+        const i64 start = block.starts[row];
+        own_columns = (u64)((const Column*)block.columns + start);
+        own_values = (u64)((const Value*)block.values + start);
+        own_length = block.starts[row + 1] - start;
         own_query_start = queries.starts[query];
         own_query_length = queries.starts[query + 1] - own_query_start;
     }
     unsigned waiting = __ballot_sync(WHOLE_WARP, own_length && own_query_length);
     for (; waiting; waiting &= waiting - 1) {
         const int owner = __ffs(waiting) - 1;
-        const i64 start = __shfl_sync(WHOLE_WARP, own_start, owner);
+        const auto columns = (const Column*)__shfl_sync(WHOLE_WARP, own_columns, owner);
+        const auto values = (const Value*)__shfl_sync(WHOLE_WARP, own_values, owner);
         const int length = __shfl_sync(WHOLE_WARP, own_length, owner);
         const int query_start = __shfl_sync(WHOLE_WARP, own_query_start, owner);
         const int query_length = __shfl_sync(WHOLE_WARP, own_query_length, owner);
@@ -34,8 +36,8 @@ __device__ inline int shared_counts(bool has_pair, const Block& block, int row,
 #pragma unroll
             for (int n = 0; n < AT_ONCE; ++n) {
                 const int entry = first + 32 * n + lane;
-                column[n] = __ldg(columns + start + min(entry, length - 1));
-                value[n] = entry < length ? __ldg(values + start + entry) : 0;
+                column[n] = __ldg(columns + min(entry, length - 1));
+                value[n] = entry < length ? __ldg(values + entry) : 0;
                 slot[n] = query_start;
             }
             for (int left = query_length; left > 1; left -= left / 2) {
