@@ -18,6 +18,7 @@ from sigsim.table.arrays import row_chunks
 from sigsim.table.frames import cudf_frame, lazy_frame, pandas_frame
 from sigsim.table.metadata import column_names, is_cudf, require_distinct
 from sigsim.table.partition import Partition
+from sigsim.table.row_order import require_row_order
 from sigsim.table.sources import Needs
 from sigsim.table.table import Table
 from sigsim_kernels.arrays import Array, on_gpu, to_host
@@ -34,6 +35,7 @@ def join(
     chunks = row_chunks(table, Needs(tuple(kept), signatures=False))
     lengths = tuple(rows for _, rows in chunks)
     bounds = [0, *accumulate(lengths)]
+    require_row_order(table, values, "the values")
     values = as_matrix(values, "join")
     if len(values) != bounds[-1]:
         raise InputError(f"join got {len(values)} rows of values for a table of {bounds[-1]} rows")

@@ -118,6 +118,14 @@ def test_a_bad_join_is_refused(values, names, message, library):
         library.join(values, names=names)
 
 
+def test_a_series_in_another_order_is_not_joined():
+    library = sigsim.from_array(np.eye(3), ids=["a", "b", "c"], device="cpu")
+    values = pd.Series([1, 2, 3], index=["a", "b", "c"])
+    assert library.join(values).compute()["score_0"].tolist() == [1, 2, 3]
+    with pytest.raises(sigsim.InputError, match="another order"):
+        library.join(values[::-1])
+
+
 def test_many_queries_are_chunked_too(library, monkeypatch):
     monkeypatch.setattr("sigsim.search.scores.MOST_CHUNK_SCORES", 15)
     scores = library.score(ROWS)
