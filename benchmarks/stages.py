@@ -57,7 +57,7 @@ def molecules(counts: scipy.sparse.csr_matrix, rows: int) -> None:
         times = [time.perf_counter()]
         library = sigsim.from_array(counts, device="gpu").persist()
         times.append(time.perf_counter())
-        neighbours, distances = sigsim.ml.knn(library, K)
+        neighbours, distances = sigsim.ml.knn(library, k=K)
         times.append(time.perf_counter())
         points = sigsim.ml.embed(library, k=K)
         times.append(time.perf_counter())

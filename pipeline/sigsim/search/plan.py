@@ -17,7 +17,7 @@ from dask.delayed import Delayed
 
 from sigsim.errors import ResultTooLargeError
 from sigsim.inputs.options import row_ranges
-from sigsim.runtime.engine import worker_count
+from sigsim.runtime.engine import thread_count, worker_count
 from sigsim.runtime.progress import busy, progress
 from sigsim.runtime.tasks import task
 from sigsim.search.alignment import accepted_rows, prepare_queries
@@ -38,6 +38,8 @@ if TYPE_CHECKING:
 BATCH_HITS = 1 << 22
 BATCHES_A_WORKER = 2  # at once, so that one is scored while another is merged
 FEW_QUERIES = 64
+MANY_QUERIES = 256
+ROWS_READ_A_QUERY = 64  # in about the time that it takes to start a query afresh in a partition
 PILOT_QUERIES = 256
 PILOT_MARGIN = 8  # a batch may have this many times the hits that its sample foretold
 
@@ -88,7 +90,7 @@ class Search:
     def frame(self) -> pd.DataFrame:
         selection, size = self.request.selection, self._batch_rows()
         if size >= self.queries.count:
-            return to_pandas(self._at_once(range(self.queries.count)))
+            return to_pandas(self._at_once())
         tables, hits = [], 0
         with self.request.refusing_too_many():
             if selection.threshold == -math.inf:  # the size is known, so do not work in vain
@@ -105,7 +107,7 @@ class Search:
         size = self._batch_rows()
         if size >= self.queries.count:
             try:
-                return iter([pa.table(self._at_once(range(self.queries.count)))])
+                return iter([pa.table(self._at_once())])
             except ResultTooLargeError:
                 size = max(1, self.queries.count // 2)
         return self._streamed()._held()._in_batches(size, splitting=True)
@@ -116,7 +118,7 @@ class Search:
         if not count:
             return self.tables()
         pace, search = Pace(self.library, size), self._streamed()
-        search = search._held() if min(size, pace.queries) < count else search
+        search = search._held() if min(size, pace.queries) < count else search._held_if_splintered()
         search = replace(search, checkpoints=checkpoints)
         return search._in_batches(size, splitting=True, pace=pace)
 
@@ -192,8 +194,17 @@ class Search:
             return replace(self, library=library, queries=queries)
         return replace(self, library=library)
 
-    def _at_once(self, rows: range) -> Columns:
-        batch, found = self._found(rows)
+    def _held_if_splintered(self) -> Search:
+        """Many queries would otherwise start afresh in each of many small partitions."""
+        source, count = self.library.source, self.queries.count
+        if source.resident or count <= MANY_QUERIES or source.count <= thread_count():
+            return self
+        rows = sum(each.rows for each in self.library.inputs)
+        return self._held() if rows < source.count * count * ROWS_READ_A_QUERY else self
+
+    def _at_once(self) -> Columns:
+        rows = range(self.queries.count)
+        batch, found = self._held_if_splintered()._found(rows)
         return self.request.result(batch.metadata, rows, found)
 
     def _found(self, rows: range) -> tuple[Batch, Found]:

@@ -15,7 +15,7 @@ from sigsim.table.space import loose
 from sigsim_kernels.arrays import on_gpu, to_host
 
 FEW_ROWS = 64  # up to here, slicing rows out one by one is the fastest way
-CELLS_A_SORTED_ROW = 32  # copying this many takes about as long as sorting one row
+CELLS_A_SORTED_ROW = 8  # copying this many takes about as long as sorting one row
 ARROW_ERRORS = (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError)
 
 # pandas teaches Arrow its periods and intervals on first use. Until then, a stored 2020-01 is 600.
@@ -148,8 +148,10 @@ def take(column: pa.ChunkedArray, rows: np.ndarray) -> pa.Array:
     if len(rows) * CELLS_A_SORTED_ROW >= len(column):
         return column.take(rows).combine_chunks()
     starts = np.cumsum([0, *map(len, column.chunks)])
-    order = np.argsort(rows)
-    shares = np.split(rows[order], rows[order].searchsorted(starts[1:-1]))
+    owners = starts[1:].searchsorted(rows, side="right")
+    # NumPy sorts keys of up to 16 bits in linear time.
+    order = np.argsort(owners.astype(np.min_scalar_type(len(starts))), kind="stable")
+    shares = np.split(rows[order], np.bincount(owners).cumsum()[:-1])
     taken = [
         c.take(share - at) for c, share, at in zip(column.chunks, shares, starts, strict=False)
     ]

@@ -2,8 +2,10 @@ import dask.array as da
 import numpy as np
 import pytest
 
+import reference
 import sigsim
 from reference import assert_same
+from sigsim_kernels.search import find_hits
 
 
 def test_nothing_is_read_until_needed_and_nothing_after_persist(device):
@@ -51,3 +53,19 @@ def test_the_threads_that_read_files_use_the_callers_allocator(tmp_path):
         assert_same(library.search(words[-2:]), expected)
         with pytest.raises(sigsim.ResultTooLargeError):
             library.persist()
+
+
+def test_many_queries_meet_many_small_partitions_together(device, monkeypatch):
+    monkeypatch.setattr("sigsim.search.plan.thread_count", lambda: 2)
+    searched = []
+    monkeypatch.setattr(
+        "sigsim.search.hits.find_hits",
+        lambda blocks, *more: searched.append(blocks.rows) or find_hits(blocks, *more),
+    )
+    rows = reference.families_of_bits(np.random.default_rng(0), 600, 64)
+    library = sigsim.from_array(rows, device=device, partition_rows=100)
+    for count, groups in ((2, [100] * 6), (300, [600])):
+        searched.clear()
+        expected = reference.hits(reference.bit_scores(rows, rows[:count]))
+        assert_same(library.search(rows[:count]), expected)
+        assert searched == groups
