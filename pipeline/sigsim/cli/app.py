@@ -1,5 +1,7 @@
 """The commands, and the exit status: 0 done, 2 bad input or usage, 1 any other failure."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -52,6 +54,7 @@ def _root(
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # or Python's exit walks all that was imported, for half a second
     if isinstance(sys.stdout, io.TextIOWrapper):  # the locale may lack a name's letters
         sys.stdout.reconfigure(errors="backslashreplace")
     warnings.showwarning = _show_warning
