@@ -4,6 +4,7 @@ The names in `__all__` are the public interface. Submodules but `ml` and `plot` 
 """
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from sigsim.errors import (
@@ -42,6 +43,8 @@ __all__ = [
     "register_metric",
     "to_sparse_dask_array",
 ]
+if find_spec("matplotlib") is None:  # or `help(sigsim)` and `import *` would fail on it
+    __all__.remove("plot")
 
 # Loaded on first use, so that `sigsim --help` does not wait for Dask.
 _HOMES = {

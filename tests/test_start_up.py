@@ -1,0 +1,32 @@
+"""What a new process imports."""
+
+import subprocess
+import sys
+
+import pytest
+
+SLOW = {"dask", "numba", "numpy", "pandas", "pyarrow"}
+FOR_OTHER_WORK = {"biom", "bokeh", "dask.dataframe", "matplotlib", "openpyxl", "rdkit", "sklearn"}
+
+
+@pytest.mark.parametrize(
+    ("line", "unwanted"),
+    [
+        ("search --help", SLOW | FOR_OTHER_WORK),
+        ("search a.csv --queries a.csv --device cpu", FOR_OTHER_WORK),
+    ],
+    ids=["help", "search"],
+)
+def test_a_command_imports_only_what_it_needs(line, unwanted, tmp_path):
+    (tmp_path / "a.csv").write_text("id,oak,ash\nnorth,8,2\neast,6,2\n")
+    command = [sys.executable, "-X", "importtime", "-m", "sigsim", *line.split()]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    imported = {entry.rpartition("|")[2].strip() for entry in result.stderr.splitlines()}
+    assert "typer" in imported
+    assert not imported & unwanted
+
+
+def test_help_and_a_star_import_need_no_matplotlib():
+    code = "import sys; sys.modules['matplotlib'] = None; from sigsim import *; help('sigsim')"
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert "from_array" in result.stdout, result.stderr
