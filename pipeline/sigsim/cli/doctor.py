@@ -43,7 +43,7 @@ def doctor() -> None:
     facts += [(name, _state(name, machine.extra, f" (for {use})")) for name, use in RAPIDS.items()]
     facts += [(name, _state(name, extra, "")) for name, extra in OPTIONAL.items()]
     print_facts(facts)
-    print("\nRun the pip commands in sigsim's source folder.")
+    print("\nRun the pip commands in sigsim's source folder, or put its wheel's path for the dot.")
     if not machine.cuda:
         print("The GPU libraries also need an NVIDIA GPU, with a driver for CUDA 12 or 13.")
 
@@ -64,6 +64,6 @@ def _state(module: str, extra: str, use: str) -> str:
     try:
         if module == "umap":  # whose first import compiles for minutes
             return metadata.version("umap-learn")
-        return str(getattr(import_module(module), "__version__", "installed"))
+        return str(getattr(import_module(module), "__version__", None) or metadata.version(module))
     except Exception as error:  # likewise
         return f"installed, but does not import ({error}): {remedy}"
