@@ -1,18 +1,15 @@
 """The workflows and the Python examples in the manual."""
 
-import doctest
 import re
 import subprocess
 import sys
 from importlib.util import find_spec
-from pathlib import Path
 
 import pandas as pd
 import pytest
 
+from manual import ROOT, check_python
 from sigsim.runtime.devices import this_machine
-
-ROOT = Path(__file__).resolve().parents[1]
 
 
 @pytest.mark.parametrize(
@@ -25,11 +22,7 @@ ROOT = Path(__file__).resolve().parents[1]
 )
 def test_the_manuals_examples(page, monkeypatch):
     monkeypatch.setattr("sigsim.search.metrics._registered", {})
-    text = "\n".join(re.findall(r"```pycon\n(.*?)```", (ROOT / page).read_text(), re.DOTALL))
-    examples = doctest.DocTestParser().get_doctest(text, {}, page, page, 0)
-    result = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(examples)
-    assert result.attempted
-    assert not result.failed
+    check_python(page)
 
 
 def test_score_and_join(tmp_path):
