@@ -14,7 +14,7 @@ from sigsim_kernels.metrics import METRICS, Formula, Metric, Scoring
 
 ARCHITECTURES = ("sm_75", "sm_80", "sm_90", "sm_100")
 # Unoptimized code is four times as quick to make, and is still assembled for the architecture.
-OPTIONS = (*programs.COMPILER_OPTIONS, "--Ofast-compile=max")
+QUICKLY = ["--Ofast-compile=max"]
 U8, U16, U64, I32, I64, F32, F64 = map(np.dtype, ("u1", "u2", "u8", "i4", "i8", "f4", "f8"))
 PACKED, DENSE = programs.Stored("PACKED", np.dtype("u4")), programs.Stored("DENSE", F32)
 CSR = programs.Stored("CSR", U16, U64)
@@ -58,7 +58,8 @@ FOR_HOPPER = [programs.hopper_filter(chunks) for chunks in (1, 8, 32)]
 def complaint(name: object, source: str, architecture: str) -> str:
     """The compiler's errors and warnings, or nothing."""
     _, handle = nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], [])
-    options = [o.encode() for o in (*OPTIONS, f"-arch={architecture}")]
+    hurry = QUICKLY * (architecture in ARCHITECTURES)  # `wgmma` draws warnings unless it is inlined
+    options = [o.encode() for o in (*programs.COMPILER_OPTIONS, *hurry, f"-arch={architecture}")]
     (status,) = nvrtc.nvrtcCompileProgram(handle, len(options), options)
     log = b" " * nvrtc.nvrtcGetProgramLogSize(handle)[1]
     nvrtc.nvrtcGetProgramLog(handle, log)
