@@ -51,14 +51,16 @@ def naive_search(
     return _merged(found, k), seconds
 
 
-def popcount_search(blocks: Blocks, queries: dict[int, np.ndarray], k: int) -> pd.DataFrame:
+def popcount_search(
+    blocks: Blocks, queries: dict[int, np.ndarray], k: int, weights: np.ndarray | None = None
+) -> pd.DataFrame:
     """Tanimoto by CuPy's array operations, for the queries with the given ids."""
     found, first_row = [], 0
     for make in blocks:
         words = make().T.copy()
         for query_id, query in queries.items():
             column = cupy.asarray(query)[:, None]
-            both, either = (cupy.bitwise_count(w).sum(0) for w in (words & column, words | column))
+            both, either = (_bit_sums(w, weights) for w in (words & column, words | column))
             found.append(_best(both / cupy.maximum(either, 1), query_id, first_row, k))
         first_row += words.shape[1]
     return _merged(found, k)
@@ -102,6 +104,17 @@ def check(hits: pd.DataFrame, expected: pd.DataFrame, tolerance: float = 0) -> N
 def unpacked(words: cupy.ndarray) -> cupy.ndarray:
     bits = cupy.unpackbits(words.view(np.uint8).ravel(), bitorder="little")
     return bits.reshape(-1, 64 * words.shape[-1]).astype(np.uint16)
+
+
+def _bit_sums(words: cupy.ndarray, weights: np.ndarray | None) -> cupy.ndarray:
+    """Of [word, row]. Weights are looked up by the byte."""
+    if weights is None:
+        return cupy.bitwise_count(words).sum(0)
+    bits = np.unpackbits(np.arange(256, dtype=np.uint8)[None], axis=0, bitorder="little")
+    tables = cupy.asarray(weights.reshape(len(words), 8, 8) @ bits)
+    octets = words.view(np.uint8).reshape(len(words), -1, 8)
+    places = cupy.arange(8)
+    return sum(table[places, own].sum(1) for table, own in zip(tables, octets, strict=True))
 
 
 def _row_sums(values: cupy.ndarray, starts: cupy.ndarray) -> cupy.ndarray:

@@ -1,10 +1,7 @@
 """What a second CPU worker gains, and what the scheduler costs for 1,000 partitions."""
 
-import sys
-import time
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
@@ -12,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import sigsim
-from harness import report, timed, verdict
+from harness import begin, in_folder, report, timed, timed_once
 
 K = 10
 OCTETS = 128
@@ -46,27 +43,25 @@ def check(hits: pd.DataFrame, rows: np.ndarray, queries: np.ndarray) -> None:
         np.testing.assert_array_equal(own["score"], (shared / either)[best])
 
 
-def scaling(folder: Path) -> None:
-    rows, queries = random_rows(1_600_000, 0), random_rows(1024, 1)
+def scaling(folder: Path, count: int) -> None:
+    rows, queries = random_rows(count, 0), random_rows(1024, 1)
     path, seconds = save(rows, folder / "large", 16), {}
-    for workers in (1, 2):
-        print(f"{len(queries):,} queries over {len(rows):,} rows, on {workers} of one core each")
+    begin(f"{len(queries):,} queries over {len(rows):,} rows of random bits in 16 files")
+    for workers, place in ((1, "One worker"), (2, "Two workers")):
         with sigsim.connect(workers=workers, **ONE_CORE):
             library = sigsim.read(path, kind="packed", device="cpu")
             for name, table in (("from files", library), ("resident", library.persist())):
                 hits, seconds[name, workers] = timed(partial(table.search, queries, k=K), 3)
-                report(name, seconds[name, workers], "s")
+                report(f"{place}: {name}", seconds[name, workers], "s")
                 check(hits, rows, queries)
     for name in ("from files", "resident"):
-        report(
-            f"one worker's time over two's, {name}", seconds[name, 1] / seconds[name, 2], "times"
-        )
+        report(f"The gain: {name}", seconds[name, 1] / seconds[name, 2], "times")
 
 
-def overhead(folder: Path) -> None:
-    rows, query = random_rows(100 * PARTITIONS, 0), random_rows(1, 1)
+def overhead(folder: Path, count: int) -> None:
+    rows, query = random_rows(count, 0), random_rows(1, 1)
     path = save(rows, folder / "small", PARTITIONS)
-    print(f"One query over {PARTITIONS:,} files of 100 rows")
+    begin(f"One query over {PARTITIONS:,} files of {count // PARTITIONS} rows")
 
     def measure(place: str) -> float:
         library = sigsim.read(path, kind="packed", device="cpu")
@@ -74,22 +69,20 @@ def overhead(folder: Path) -> None:
         hits, streamed = timed(partial(library.search, query, k=K), 3)
         report(f"{place}: from files", streamed, "s")
         check(hits, rows, query)
-        start = time.perf_counter()
-        resident = library.persist()
-        report(f"{place}: persist", time.perf_counter() - start, "s")
+        resident, seconds = timed_once(library.persist)
+        report(f"{place}: `persist()`", seconds, "s")
         again, seconds = timed(partial(resident.search, query, k=K), 7)
-        report(f"{place}: resident", 1000 * seconds, "ms")
+        report(f"{place}: resident", seconds, "s")
         assert again.equals(hits)
         return streamed
 
-    alone = measure("in process")
+    alone = measure("In process")
     with sigsim.connect(workers=2, **ONE_CORE):
-        cost = measure("two workers") - alone
-    report("the cluster's cost for each partition", 1000 * cost / PARTITIONS, "ms")
+        cost = measure("Two workers") - alone
+    report("The cluster's cost for each partition", cost / PARTITIONS, "s")
 
 
-if __name__ == "__main__":
-    with TemporaryDirectory() as scratch:
-        scaling(Path(scratch))
-        overhead(Path(scratch))
-    sys.exit(verdict())
+CASES = {
+    "scaling": (in_folder(scaling), 1_600_000),
+    "overhead": (in_folder(overhead), 100 * PARTITIONS),
+}

@@ -1,36 +1,93 @@
-"""Time, memory and targets. A benchmark's exit status is 1 if it misses a target."""
+"""Measure time and memory, and record the figures with their targets."""
 
 import statistics
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from threading import Event, Thread
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import psutil
 
-missed: list[str] = []
+
+class Figure(NamedTuple):
+    work: str
+    what: str
+    value: float
+    unit: str
+    at_most: float = 0
+    at_least: float = 0
+    chart: str = ""  # the group of bars that it belongs to
+
+    @property
+    def missed(self) -> bool:
+        return bool(self.at_most and self.value > self.at_most) or self.value < self.at_least
 
 
-def report(what: str, value: float, unit: str, *, at_most: float = 0, at_least: float = 0) -> None:
-    target = f"at most {at_most:.3g}" if at_most else f"at least {at_least:.3g}" if at_least else ""
-    if (at_most and value > at_most) or value < at_least:
-        missed.append(what)
-        target += ": MISSED"
-    print(f"  {what:<52}{value:>10.3g} {unit:<9}{target}", flush=True)
+class Timing(NamedTuple):
+    result: Any
+    seconds: float  # the median of the repeats
+    first_seconds: float
 
 
-def timed(search: Callable[[], Any], repeats: int) -> tuple[Any, float]:
-    """The result and the median time. A frame must come out the same each time."""
-    hits, seconds = search(), []  # the first call compiles
+figures: list[Figure] = []
+_works: list[str] = []
+
+
+def begin(work: str) -> None:
+    """Name the work that the next figures are of."""
+    _works.append(work)
+    print(work, flush=True)
+
+
+def report(what: str, value: float, unit: str, **more: Any) -> None:
+    figures.append(figure := Figure(_works[-1], what, float(value), unit, **more))
+    print(f"  {what:<60}{value:>10.3g} {unit}{'  MISSED' * figure.missed}", flush=True)
+
+
+def timed_once(call: Callable[[], Any]) -> tuple[Any, float]:
+    start = time.perf_counter()
+    return call(), time.perf_counter() - start
+
+
+def timed_with_first(call: Callable[[], Any], repeats: int) -> Timing:
+    """A frame must come out the same each time."""
+    (result, first_seconds), times = timed_once(call), []
     for _ in range(repeats):
-        start = time.perf_counter()
-        again = search()
-        seconds.append(time.perf_counter() - start)
-        assert not isinstance(hits, pd.DataFrame) or again.equals(hits)
-    return hits, statistics.median(seconds)
+        again, seconds = timed_once(call)
+        times.append(seconds)
+        assert not isinstance(result, pd.DataFrame) or again.equals(result)
+    return Timing(result, statistics.median(times), first_seconds)
+
+
+def timed(call: Callable[[], Any], repeats: int) -> tuple[Any, float]:
+    """The result and the median time, after one call that may compile."""
+    return timed_with_first(call, repeats)[:2]
+
+
+def report_search(
+    tool: str, timing: Timing, pairs: int, loading: float | None = None, **more: Any
+) -> None:
+    """`loading`: the seconds that it took to bring the rows into the tool's own form."""
+    report(tool, pairs / timing.seconds, "pairs/s", **more)
+    report(f"{tool}: a call", timing.seconds, "s")
+    report(f"{tool}: first call", timing.first_seconds, "s")
+    if loading is not None:
+        report(f"{tool}: loading", loading, "s")
+
+
+def in_folder(case: Callable[[Path, int], None]) -> Callable[[Any, int], None]:
+    """For a case that needs a temporary folder, and no molecules."""
+
+    def run(_: Any, rows: int) -> None:
+        with TemporaryDirectory() as folder:
+            case(Path(folder), rows)
+
+    return run
 
 
 def host_gigabytes() -> list[float]:
@@ -53,8 +110,3 @@ def memory_peaks(in_use: Callable[[], list[float]] = host_gigabytes) -> Iterator
     finally:
         done.set()
         watcher.join()
-
-
-def verdict() -> int:
-    print(f"All answers are right; {len(missed)} targets missed.")
-    return bool(missed)

@@ -3,11 +3,9 @@
 Each run is a new process that opens a file and finds the best hit of a known row.
 """
 
-import argparse
 import gzip
 import json
 import multiprocessing
-import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -16,13 +14,17 @@ from functools import partial
 from importlib import import_module
 from itertools import cycle, islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
 import sigsim
-from harness import memory_peaks, report, verdict
+from harness import (
+    begin,
+    in_folder,
+    memory_peaks,
+    report,
+)
 
 RNG = np.random.default_rng(0)
 DISTINCT_ROWS = 500
@@ -78,7 +80,7 @@ def sketch(hashes: int) -> tuple[Lines, Any]:
 
 
 # The name, what makes the text, the smaller size, and the options.
-CASES: dict[str, tuple[str, Callable[[int], tuple[Lines, Any]], int, dict[str, Any]]] = {
+FILES: dict[str, tuple[str, Callable[[int], tuple[Lines, Any]], int, dict[str, Any]]] = {
     "CSV, rows": ("a.csv", table, 100_000, {}),
     "gzip CSV, rows": ("a.csv.gz", table, 100_000, {}),
     "CSV with quoted newlines, rows": ("a.csv", lambda n: table(n, id='"row{}\n"'), 20_000, {}),
@@ -133,37 +135,38 @@ def saved(path: Path, lines: Lines) -> Path:
     return path
 
 
-def growth(folder: Path, title: str) -> None:
-    name, make, size, options = CASES[title]
-    print(f"{title}: {size:,} and {10 * size:,}")
+def growth(title: str, folder: Path, size: int) -> None:
+    name, make, _, options = FILES[title]
+    begin(f"{title}: {size:,} and {10 * size:,}")
     lines, query = make(size // 100)
     warm_up, found = partial(search, saved(folder / f"small-{name}", lines), query, options), []
     for count in (size, 10 * size):
         lines, query = make(count)
         path = saved(folder / name, lines)
         found.append(in_new_process(warm_up, partial(search, path, query, options)))
-        report(f"{path.stat().st_size / 1e6:,.0f} MB", found[-1][0], "s")
-        report("peak memory beyond that before", found[-1][1], "GB")
-    for what, small, large in zip(("time", "memory"), *found, strict=True):
-        report(f"{what} for ten times the size", large / small, "times", at_most=MOST_GROWTH)
+    for what, unit, small, large in zip(("Time", "Added memory"), ("s", "GB"), *found, strict=True):
+        report(what, small, unit)
+        report(
+            f"{what}: for {path.stat().st_size / 1e6:,.0f} MB",
+            large,
+            unit,
+            at_most=MOST_GROWTH * small,
+        )
 
 
-def refusal(folder: Path, title: str) -> None:
+def refusal(title: str, folder: Path, _: int) -> None:
     name, start, unit, mebibytes = REFUSALS[title]
     block = gzip.compress(unit * (2**20 // len(unit)))
     (folder / name).write_bytes(gzip.compress(start) + block * mebibytes)
     seconds, gigabytes = in_new_process(
         partial(import_module, "sigsim.constructors"), partial(refuse, folder / name)
     )
-    print(f"Refusing {title}")
-    report("time", seconds, "s", at_most=15)
-    report("peak memory beyond that before", gigabytes, "GB", at_most=2)
+    begin(f"Refusing {title}")
+    report("Cost", seconds, "s", at_most=15)
+    report("Cost", gigabytes, "GB", at_most=2)
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--case", choices=[*CASES, *REFUSALS], action="append", help="or all")
-    for title in parser.parse_args().case or [*CASES, *REFUSALS]:
-        with TemporaryDirectory() as folder:
-            (growth if title in CASES else refusal)(Path(folder), title)
-    sys.exit(verdict())
+CASES = {
+    **{title: (in_folder(partial(growth, title)), file[2]) for title, file in FILES.items()},
+    **{title: (in_folder(partial(refusal, title)), 0) for title in REFUSALS},
+}

@@ -9,14 +9,12 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 import scipy.sparse
 from cupyx.scipy.sparse import csr_matrix
 
 import sigsim
+from molecules import WIDTH, Molecules
 
-WIDTH = 1024
 SECTIONS = 16  # of the features; a child takes each whole from one parent
 BLOCK_ROWS = 500_000  # about the size of a partition from `sigsim.read`
 SPREADER = np.uint64(0x2545F4914F6CDD1D)  # odd, so distinct 32-bit ids stay distinct in 64 bits
@@ -35,29 +33,29 @@ class Rows(NamedTuple):
 
 
 class Parents:
-    """Folded to 1024 columns, or with 64-bit feature ids."""
+    """Folded to 1024 columns, or with 64-bit feature ids. `distinct` is as in recombine.py."""
 
-    def __init__(self, table: pa.Table, *, folded: bool) -> None:
-        self.folded, self._rows = folded, len(table)
-        ids = np.asarray(pc.list_flatten(table["hashes"])).astype(np.uint64)
+    def __init__(self, molecules: Molecules, *, folded: bool, distinct: int = 0) -> None:
+        self.folded, self._rows, self._distinct = folded, len(molecules.smiles), distinct
+        _, owners, ids, counts = molecules
         features, columns = np.unique(
             ids % WIDTH if folded else ids * SPREADER, return_inverse=True
         )
-        owners = np.repeat(np.arange(len(table)), pc.list_value_length(table["hashes"]))
-        counts = np.asarray(pc.list_flatten(table["counts"]))
         matrix = scipy.sparse.csr_matrix((counts, (owners, columns)))  # sorts, and adds repeats
         ids = features[matrix.indices]
         sections = (ids // ((WIDTH if folded else 2**64) // SECTIONS)).astype(np.int64)
-        sections += SECTIONS * np.repeat(np.arange(len(table)), np.diff(matrix.indptr))
-        starts = np.searchsorted(sections, np.arange(SECTIONS * len(table) + 1))
+        sections += SECTIONS * np.repeat(np.arange(self._rows), np.diff(matrix.indptr))
+        starts = np.searchsorted(sections, np.arange(SECTIONS * self._rows + 1))
         self._sections = Rows(*map(cupy.asarray, (ids, matrix.data, starts)))
 
     def children(self, seed: int, rows: int) -> Rows:
-        random, (features, counts, starts) = cupy.random.default_rng(seed), self._sections
-        first, second = random.integers(self._rows, size=(2, rows, 1), dtype=np.int32)
-        share = 0.1 + 0.8 * random.random((rows, 1), np.float32)
-        chosen = cupy.where(random.random((rows, SECTIONS), np.float32) < share, first, second)
-        chosen = (chosen * SECTIONS + cupy.arange(SECTIONS)).ravel()
+        repeating = seed and self._distinct
+        random = cupy.random.default_rng(1 if repeating else seed)
+        made, (features, counts, starts) = repeating or rows, self._sections
+        first, second = random.integers(self._rows, size=(2, made, 1), dtype=np.int32)
+        share = 0.1 + 0.8 * random.random((made, 1), np.float32)
+        chosen = cupy.where(random.random((made, SECTIONS), np.float32) < share, first, second)
+        chosen = (chosen[cupy.arange(rows) % made] * SECTIONS + cupy.arange(SECTIONS)).ravel()
         ends = cupy.cumsum(starts[chosen + 1] - starts[chosen])
         places = cupy.arange(int(ends[-1]))
         places += (starts[chosen + 1] - ends)[cupy.searchsorted(ends, places, side="right")]
@@ -101,7 +99,3 @@ class Parents:
             "counts": pa.LargeListArray.from_arrays(starts, counts),
         }
         return pa.table(columns).to_pandas(types_mapper=pd.ArrowDtype)
-
-
-def read_parents(path: str) -> pa.Table:
-    return pq.read_table(path, columns=["hashes", "counts"])

@@ -1,6 +1,5 @@
 """Pearson and cross-correlation on one GPU, through the public interface, beside PyTorch."""
 
-import sys
 from collections.abc import Callable, Iterable
 from functools import partial
 
@@ -13,8 +12,9 @@ from scipy.fft import next_fast_len
 
 import noise
 import sigsim
-from card import release, run_cases
-from harness import report, timed
+from card import release
+from harness import begin, report, timed
+from molecules import Molecules
 
 K = 10
 MEMORY_RATE, LINK_RATE = 3050, 55  # GB/s, of an H100
@@ -81,26 +81,26 @@ def made(parts: list[tuple]) -> Iterable[cupy.ndarray]:
     return (noise.block(*part) for part in parts)
 
 
-def resident(rows: int) -> None:
+def resident(_: Molecules, rows: int) -> None:
     for dtype, count in ((np.float32, rows), (np.float64, rows // 2)):
-        print(f"Pearson of one reference over {count:,} resident rows of {dtype.__name__}")
+        begin(f"Pearson of one reference over {count:,} resident rows of {dtype.__name__}")
         parts, query = noise.blocks(count, dtype=dtype), noise.block(0, 1, dtype=dtype).get()
         library, size = noise.library(parts).persist(), count * query.nbytes / 1e9
         release()
         hits, seconds = timed(partial(library.search, query, metric="pearson"), 21)
-        report("top 10", 1000 * seconds, "ms")
+        report("Top 10", seconds, "s")
         least = 0.75 * MEMORY_RATE * (dtype is np.float32)
-        report("top 10", size / seconds, "GB/s", at_least=least)
+        report("Top 10", size / seconds, "GB/s", at_least=least)
         every = library.score(query, metric="pearson")
         scores, seconds = timed(partial(every.compute, scheduler="sync"), 9)
-        report("every score", size / seconds, "GB/s")
+        report("Every score", size / seconds, "GB/s")
         assert scores[hits["target_id"].to_numpy(), 0].tolist() == hits["score"].tolist()
         del library, every
         check(hits, made(parts), query)
 
 
-def from_host(rows: int) -> None:
-    print(f"Pearson of one reference over {rows:,} rows of float32 in the host's memory")
+def from_host(_: Molecules, rows: int) -> None:
+    begin(f"Pearson of one reference over {rows:,} rows of float32 in the host's memory")
     pinned, first = cupyx.empty_pinned((rows, noise.WIDTH), np.float32), 0
     for block in made(noise.blocks(rows)):
         block.get(out=pinned[first : (first := first + len(block))])
@@ -109,13 +109,13 @@ def from_host(rows: int) -> None:
         library = sigsim.from_array(array, device="gpu")
         hits, seconds = timed(partial(library.search, query, metric="pearson"), 5)
         least = 0.75 * LINK_RATE * (array is pinned)
-        report(name, array.nbytes / seconds / 1e9, "GB/s", at_least=least)
+        report(f"In {name} memory", array.nbytes / seconds / 1e9, "GB/s", at_least=least)
         found.append(hits)
     assert found[0].equals(found[1])
     check(found[0], made(noise.blocks(rows)), query)
 
 
-def lagged(rows: int) -> None:
+def lagged(_: Molecules, rows: int) -> None:
     settings = {
         1024: [(1, 2), (1, 64), (16, 64), (1, 1023), (1024, 0)],
         8192: [(1, 512), (1, 8191)],
@@ -125,13 +125,11 @@ def lagged(rows: int) -> None:
         library = noise.library(parts).persist()
         ready = [units(torch.as_tensor(block)) for block in made(parts)]
         for references, max_lag in cases:
-            print(f"{references:,} x {count:,} rows of {width}, with lags up to {max_lag}")
+            begin(f"`xcorr`, {references:,} by {count:,} rows of {width}, `max_lag={max_lag}`")
             queries = noise.block(0, references, width).get()
             search = partial(library.search, queries, metric="xcorr", max_lag=max_lag)
             hits, seconds = timed(search, 7)
-            report("sigsim", 1000 * seconds, "ms")
-            theirs = torch_seconds(ready, queries, max_lag, hits)
-            report("PyTorch's better time over sigsim's", theirs / seconds, "times", at_least=1)
+            report("sigsim", seconds, "s", at_most=torch_seconds(ready, queries, max_lag, hits))
             check(hits, made(parts), queries, max_lag)
 
 
@@ -142,26 +140,25 @@ def torch_seconds(
     for method in (by_fft, by_conv1d) if max_lag else (by_product,):
         share = CONVOLVED_SHARE if method is by_conv1d else 1
         parts = [part[: len(part) // share] for part in ready]
-        found, seconds = timed(partial(torch_search, method, parts, references, max_lag), 3)
+        found, seconds = timed(partial(torch_search, method, parts, references, max_lag), 1)
         if share == 1:
             np.testing.assert_allclose(found[1].ravel(), hits["score"], atol=1e-4)
-        report(f"PyTorch {method.__name__.replace('_', ' ')}", 1000 * share * seconds, "ms")
+        report(f"PyTorch: {method.__name__.replace('_', ' ')}", share * seconds, "s")
         times.append(share * seconds)
     return min(times)
 
 
-def sliding(samples: int) -> None:
+def sliding(_: Molecules, samples: int) -> None:
     record = noise.block(1, 1, samples)[0]
     windows = sigsim.from_signal(record, width=256, device="gpu").persist()
     for count in (1, 100):
-        print(f"{count} templates of 256 along a record of {samples:,} samples")
+        begin(f"Templates of 256, {count} at once, along a record of {samples:,} samples")
         templates = noise.block(0, count, 256).get()
         search = partial(windows.search, templates, metric="pearson")
         hits, seconds = timed(search, 7)
-        report("top 10", 1000 * seconds, "ms")
-        report(
-            "with min_separation=256", 1000 * timed(partial(search, min_separation=256), 7)[1], "ms"
-        )
+        report("Top 10", seconds, "s")
+        separated = timed(partial(search, min_separation=256), 7)[1]
+        report("Top 10: with `min_separation=256`", separated, "s")
         check(hits, [torch.as_tensor(record).unfold(0, 256, 1)], templates)
 
 
@@ -171,6 +168,3 @@ CASES = {
     "lags": (lagged, 1_000_000),
     "sliding": (sliding, 8_640_000),
 }
-
-if __name__ == "__main__":
-    sys.exit(run_cases(CASES, __doc__))

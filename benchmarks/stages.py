@@ -1,34 +1,20 @@
 """Graphs, maps and clusters on one GPU, through the public interface, beside nvMolKit."""
 
-import sys
 import time
 from functools import partial
-from importlib.util import find_spec
 
 import cupy
 import numpy as np
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
-import scipy.sparse
 
 import recombine
 import sigsim
-from card import run_cases
-from harness import report, timed
+from harness import begin, report, timed, timed_once
+from molecules import Molecules
 
 K = 15
 THRESHOLD = 0.6
 CHECKED_ROWS = 200
 DENSE_ROWS = 20_000  # nvMolKit's matrix of their distances takes 3.2 GB
-
-
-def folded_counts(path: str) -> scipy.sparse.csr_matrix:
-    table = pq.read_table(path)
-    columns = np.asarray(pc.list_flatten(table["hashes"])) % recombine.WIDTH
-    owners = np.repeat(np.arange(len(table)), pc.list_value_length(table["hashes"]))
-    return scipy.sparse.csr_matrix(
-        (np.asarray(pc.list_flatten(table["counts"])), (owners, columns))
-    )
 
 
 def check_butina(labels: cupy.ndarray, centres: cupy.ndarray, scores_of: partial) -> None:
@@ -50,8 +36,9 @@ def tanimoto(words: cupy.ndarray, row: int) -> cupy.ndarray:
     return shared / cupy.bitwise_count(words | words[row]).sum(axis=1)
 
 
-def molecules(counts: scipy.sparse.csr_matrix, rows: int) -> None:
-    print(f"{min(rows, counts.shape[0]):,} molecules, from count fingerprints on the host")
+def explore(molecules: Molecules, rows: int) -> None:
+    counts = molecules.folded()
+    begin(f"{min(rows, counts.shape[0]):,} molecules, from count fingerprints on the host")
     counts = counts[:rows]
     for warm in (False, True):
         times = [time.perf_counter()]
@@ -64,14 +51,14 @@ def molecules(counts: scipy.sparse.csr_matrix, rows: int) -> None:
         labels, centres = sigsim.ml.cluster(library, threshold=THRESHOLD, return_centers=True)
         times.append(time.perf_counter())
         if not warm:
-            report("all four steps, the first time", times[-1] - times[0], "s")
-    names = "encode", "knn", "embed by UMAP, with a graph of its own", "Butina"
+            report("All four steps: in a new process", times[-1] - times[0], "s")
+    names = "encoding", "`knn`", "UMAP with a graph of its own", "Butina"
+    report("All four steps: again", times[-1] - times[0], "s", at_most=30)
     for name, seconds in zip(names, np.diff(times), strict=True):
-        report(name, seconds, "s")
-    report("all four steps", times[-1] - times[0], "s", at_most=30)
-    report("embed by t-SNE", timed(partial(sigsim.ml.embed, library, "tsne"), 1)[1], "s")
+        report(f"Each: {name}", seconds, "s")
+    report("t-SNE", timed_once(partial(sigsim.ml.embed, library, "tsne"))[1], "s")
     report(
-        "pick_diverse of 1,000", timed(partial(sigsim.ml.pick_diverse, library, 1000), 1)[1], "s"
+        "`pick_diverse` of 1,000", timed(partial(sigsim.ml.pick_diverse, library, 1000), 1)[1], "s"
     )
 
     scores_of = partial(ruzicka, cupy.asarray(counts.toarray()))
@@ -81,13 +68,7 @@ def molecules(counts: scipy.sparse.csr_matrix, rows: int) -> None:
         assert (cupy.sort(1 - scores_of(row))[:K] == distances[row]).all()
         apart = cupy.linalg.norm(points - points[row], axis=1)
         closer.append(float((apart < apart[neighbours[row, 1]]).mean()))
-    # A random map would give one half.
-    report("rows nearer on the map than the true nearest", np.median(closer), "share", at_most=0.01)
-
-
-def grown(counts: scipy.sparse.csr_matrix, rows: int) -> cupy.ndarray:
-    bits = np.packbits(counts.astype(bool).toarray(), axis=1, bitorder="little")
-    return recombine.children(bits.view(np.uint64), 1, rows)
+    assert np.median(closer) < 0.01  # a random map would give one half
 
 
 def our_butina(words: cupy.ndarray) -> tuple[cupy.ndarray, cupy.ndarray]:
@@ -95,14 +76,14 @@ def our_butina(words: cupy.ndarray) -> tuple[cupy.ndarray, cupy.ndarray]:
     return sigsim.ml.cluster(library, threshold=THRESHOLD, return_centers=True)
 
 
-def butina(counts: scipy.sparse.csr_matrix, rows: int) -> None:
-    words = grown(counts, rows)
-    for some in (words, words[: rows // 10], words[:DENSE_ROWS]):
-        print(f"Butina of {len(some):,} rows of bits at {THRESHOLD}")
+def butina(molecules: Molecules, rows: int) -> None:
+    words = recombine.children(molecules.words(), 1, rows)
+    for some in (words, words[: rows // 10], words[: rows // 50]):
+        begin(f"Butina of {len(some):,} rows of bits at {THRESHOLD}")
         (labels, centres), seconds = timed(partial(our_butina, some), 1)
-        report(f"sigsim: {len(centres):,} clusters", seconds, "s", at_most=60)
+        report(f"sigsim: {len(centres):,} clusters in", seconds, "s", at_most=60)
         check_butina(labels, centres, partial(tanimoto, some))
-        if some is not words and find_spec("nvmolkit"):
+        if some is not words:
             nvmolkit_butina(some, labels)
 
 
@@ -114,7 +95,7 @@ def nvmolkit_butina(words: cupy.ndarray, ours: cupy.ndarray) -> None:
 
     prints, cutoff = torch.as_tensor(words.view(np.int32)), 1 - THRESHOLD + 1e-7
     labels, seconds = timed(lambda: fused_butina(prints, cutoff).cluster_ids.numpy(), 1)
-    report(f"nvMolKit, fused: {labels.max() + 1:,} clusters", seconds, "s")
+    report(f"nvMolKit, fused: {labels.max() + 1:,} clusters in", seconds, "s")
     if len(words) <= DENSE_ROWS:
 
         def dense() -> np.ndarray:
@@ -122,11 +103,8 @@ def nvmolkit_butina(words: cupy.ndarray, ours: cupy.ndarray) -> None:
             return butina(distances, cutoff, reordering=False).cluster_ids.numpy()
 
         labels, seconds = timed(dense, 1)
-        report(f"nvMolKit, dense: {labels.max() + 1:,} clusters", seconds, "s")
+        report(f"nvMolKit, dense: {labels.max() + 1:,} clusters in", seconds, "s")
         assert len(set(zip(labels, ours.get(), strict=True))) == labels.max() + 1 == ours.max() + 1
 
 
-CASES = {"molecules": (molecules, 178_190), "butina": (butina, 1_000_000)}
-
-if __name__ == "__main__":
-    sys.exit(run_cases(CASES, __doc__, "the output of fingerprint.py", folded_counts))
+CASES = {"molecules": (explore, 178_190), "butina": (butina, 1_000_000)}
