@@ -6,14 +6,21 @@ EXTRAS ?= bio,chem,plot,s3,test,umap
 comma := ,
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed-$(subst $(comma),-,$(EXTRAS))
+SANITIZE := compute-sanitizer --error-exitcode 1
+EVERY_KERNEL := $(BIN)/python -m pytest --quiet tests/kernels/test_every_kernel.py
 
-.PHONY: demo test lint
+.PHONY: demo test sanitize lint
 
 demo: $(INSTALLED)
 	$(BIN)/sigsim demo
 
 test: $(INSTALLED)
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=8 --dist=worksteal --quiet
+
+# Racecheck warns of one of CuPy's own scans, so it is kept to sigsim's kernels.
+sanitize: $(INSTALLED)
+	$(SANITIZE) --tool memcheck $(EVERY_KERNEL)
+	$(SANITIZE) --tool racecheck --kernel-name-exclude kns=cupy_ $(EVERY_KERNEL)
 
 lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check .
