@@ -72,7 +72,6 @@ def write_fingerprints(path):
 
 
 def write_job(path):
-    shutil.rmtree("compounds.sigs", ignore_errors=True)  # the job builds its own
     shutil.copy(ROOT / "workflows" / path.name, path)
     write_molecules(Path("incoming/2026-01-31/delivery.smi"))
 

@@ -6,6 +6,7 @@ import numpy as np
 from numba import njit
 
 from sigsim_kernels.cpu.bits import popcount
+from sigsim_kernels.cpu.compiling import kernel
 from sigsim_kernels.cpu.formula import score_of
 from sigsim_kernels.cpu.heaps import Heaps, keep, would_keep
 
@@ -21,7 +22,7 @@ class QueryBits(NamedTuple):
     losses: np.ndarray  # see levels.py; zero for plain bits
 
 
-@njit(nogil=True, cache=True, error_model="numpy")
+@kernel
 def filter_rows(
     heaps: Heaps,
     words: np.ndarray,

@@ -3,8 +3,10 @@
 from typing import Any
 
 import numpy as np
-from numba import njit, types
+from numba import types
 from numba.extending import intrinsic
+
+from sigsim_kernels.cpu.compiling import kernel
 
 
 def _popcount(typing_context: Any, word: Any) -> Any:
@@ -17,7 +19,7 @@ def _popcount(typing_context: Any, word: Any) -> Any:
 popcount: Any = intrinsic(_popcount)
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def plane_sums(rows: np.ndarray, planes: np.ndarray) -> np.ndarray:
     """[row, entry]: the sum over a row's set bits of the numbers that `planes[entry]` spells.
 
@@ -37,7 +39,7 @@ def plane_sums(rows: np.ndarray, planes: np.ndarray) -> np.ndarray:
     return sums
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def few_plane_sums(rows: np.ndarray, planes: np.ndarray) -> np.ndarray:
     """The same for `planes` as [entry, plane, word], where entries are too few for a vector."""
     sums = np.empty((len(rows), planes.shape[0]))

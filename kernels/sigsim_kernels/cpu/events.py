@@ -1,10 +1,11 @@
 """Keep one hit for each event in a record."""
 
 import numpy as np
-from numba import njit
+
+from sigsim_kernels.cpu.compiling import kernel
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def separated(queries: np.ndarray, places: np.ndarray, least: int) -> np.ndarray:
     """For ranked hits: whether each is at least this far from its query's better ones that stay."""
     stays, start = np.ones(len(queries), np.bool_), 0

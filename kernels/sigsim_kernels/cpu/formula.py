@@ -5,6 +5,7 @@ import math
 import numpy as np
 from numba import njit
 
+from sigsim_kernels.cpu.compiling import kernel
 from sigsim_kernels.metrics import Formula
 
 
@@ -28,7 +29,7 @@ def score_of(
     return min(1.0, max(-1.0, numerator / denominator)) + 0.0  # adding zero turns -0.0 into 0.0
 
 
-@njit(nogil=True, cache=True, error_model="numpy")
+@kernel
 def apply_formula(
     sums: np.ndarray,
     query_totals: np.ndarray,

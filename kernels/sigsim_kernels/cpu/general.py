@@ -6,13 +6,13 @@ cuda/general.cu adds the same terms in the same order, so the two devices give t
 import math
 
 import numpy as np
-from numba import njit
 
 from sigsim_kernels.cpu.bits import popcount
+from sigsim_kernels.cpu.compiling import kernel
 from sigsim_kernels.queries import SMALLEST_EXPONENT
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def bit_entries(words: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The columns of the set bits, and where each row's begin."""
     columns, starts = np.empty(count, np.uint64), np.zeros(len(words) + 1, np.int64)
@@ -28,7 +28,7 @@ def bit_entries(words: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     return columns, starts
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def weigh(
     values: np.ndarray, columns: np.ndarray, starts: np.ndarray, weights: np.ndarray | None
 ) -> None:
@@ -45,7 +45,7 @@ def weigh(
         starts[row + 1] = kept
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def rescale(values: np.ndarray, starts: np.ndarray) -> None:
     """Scale each row by a power of two, so that its squares neither overflow nor vanish."""
     for row in range(len(starts) - 1):
@@ -56,7 +56,7 @@ def rescale(values: np.ndarray, starts: np.ndarray) -> None:
         entries *= math.ldexp(1.0, -max(math.frexp(largest)[1], SMALLEST_EXPONENT))
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def centre(values: np.ndarray, starts: np.ndarray, width: int) -> np.ndarray:
     """Each row's sum of squares about its mean.
 
@@ -82,7 +82,7 @@ def centre(values: np.ndarray, starts: np.ndarray, width: int) -> np.ndarray:
     return totals
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def row_totals(values: np.ndarray, starts: np.ndarray, min_based: bool) -> np.ndarray:
     totals = np.zeros(len(starts) - 1, values.dtype)
     for row in range(len(totals)):
@@ -91,7 +91,7 @@ def row_totals(values: np.ndarray, starts: np.ndarray, min_based: bool) -> np.nd
     return totals.astype(np.float64)
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def pair_sums(
     values: np.ndarray, slots: np.ndarray, starts: np.ndarray, queries: np.ndarray, min_based: bool
 ) -> np.ndarray:

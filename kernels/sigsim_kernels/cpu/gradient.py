@@ -9,6 +9,7 @@ from numba import njit
 from sigsim_kernels.block_set import BlockSet
 from sigsim_kernels.blocks import BitBlock, Block, CsrBlock, WindowBlock
 from sigsim_kernels.cpu.bits import popcount
+from sigsim_kernels.cpu.compiling import kernel
 from sigsim_kernels.cpu.threads import in_threads
 from sigsim_kernels.linear import Model, unit_count
 
@@ -69,7 +70,7 @@ def _dot(cells: np.ndarray, theta: np.ndarray) -> float:
     return product
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _dense(
     values: np.ndarray,
     firsts: np.ndarray,
@@ -87,7 +88,7 @@ def _dense(
             partial[column] += term * cells[column] if squared else term
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _sparse(
     values: np.ndarray,
     columns: np.ndarray,
@@ -108,7 +109,7 @@ def _sparse(
             partial[columns[entry]] += term * values[entry] if squared else term
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _bits(
     words: np.ndarray, model: Model, targets: np.ndarray, residuals: np.ndarray, partial: np.ndarray
 ) -> None:

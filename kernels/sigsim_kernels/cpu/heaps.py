@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
+from sigsim_kernels.cpu.compiling import kernel
 from sigsim_kernels.hits import TAG_BITS, Hits
 
 
@@ -75,7 +76,7 @@ def keep(heaps: Heaps, query: int, score: float, row: int) -> None:
         heaps.floors[query] = scores[0]
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def offer(heaps: Heaps, tile: np.ndarray, rows: np.ndarray, tags: np.ndarray | None) -> None:
     """`tile` holds scores, rows by queries; NaN is never kept. `tags` join the rows' numbers."""
     floors = heaps.floors

@@ -1,9 +1,9 @@
 """Small operations on a block's arrays. cuda/rows.py does the same."""
 
 import numpy as np
-from numba import njit
 
 from sigsim_kernels.blocks import Csr
+from sigsim_kernels.cpu.compiling import kernel
 from sigsim_kernels.cpu.general import row_totals
 from sigsim_kernels.levels import GOLDEN_RATIO, SECOND_MIXER
 
@@ -17,7 +17,7 @@ def set_level_bits(words: np.ndarray, matrix: Csr) -> None:
     _set_level_bits(words, *matrix[:3])
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _set_level_bits(
     words: np.ndarray, counts: np.ndarray, columns: np.ndarray, starts: np.ndarray
 ) -> None:

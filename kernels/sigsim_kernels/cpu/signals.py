@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
+from sigsim_kernels.cpu.compiling import kernel
 from sigsim_kernels.estimates import LAG_TIE
 from sigsim_kernels.queries import SMALLEST_EXPONENT
 
@@ -53,7 +54,7 @@ def _dot(ours: np.ndarray, theirs: np.ndarray, sums: np.ndarray) -> float:
     return _folded(sums)
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _centre(values: np.ndarray, first: int, width: int, padded: int, centred: bool) -> np.ndarray:
     totals, sums, ones = np.empty(len(values)), np.empty(LANES), np.ones(padded)
     for number in range(len(values)):
@@ -73,7 +74,7 @@ def _centre(values: np.ndarray, first: int, width: int, padded: int, centred: bo
     return totals
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def unit_rows(rows: Signals, cells: int) -> np.ndarray:
     units = np.zeros((len(rows.totals), cells), np.float32)
     for row in range(len(units)):
@@ -83,7 +84,7 @@ def unit_rows(rows: Signals, cells: int) -> np.ndarray:
     return units
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def best_sums(
     rows: Signals,
     queries: Signals,

@@ -1,13 +1,13 @@
 """Sums for dense bytes and for sparse rows. Each gives a tile of float64, rows by queries."""
 
 import numpy as np
-from numba import njit
 
+from sigsim_kernels.cpu.compiling import kernel
 from sigsim_kernels.levels import GOLDEN_RATIO
 from sigsim_kernels.postings import Postings
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def byte_sums(rows: np.ndarray, queries: np.ndarray) -> np.ndarray:
     sums = np.empty((len(rows), len(queries)))
     for row in range(len(rows)):
@@ -20,7 +20,7 @@ def byte_sums(rows: np.ndarray, queries: np.ndarray) -> np.ndarray:
     return sums
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def posting_sums(
     values: np.ndarray,
     columns: np.ndarray,

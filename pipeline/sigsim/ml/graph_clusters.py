@@ -3,7 +3,6 @@
 import numpy as np
 import scipy.sparse
 from scipy.sparse.csgraph import connected_components
-from sklearn.cluster import DBSCAN
 
 from sigsim.ml.graphs import edges_above, hits_above
 from sigsim.ml.labels import by_first_row
@@ -44,6 +43,8 @@ def components(
 
 def dbscan(graph: scipy.sparse.csr_matrix, min_samples: int) -> np.ndarray:
     """cuML's takes only a dense matrix. Every edge is near enough, so all get one distance."""
+    from sklearn.cluster import DBSCAN
+
     if not (rows := graph.shape[0]):
         return np.empty(0, np.int64)
     distances = (graph + scipy.sparse.identity(rows, bool, "csr")).astype(np.float32)

@@ -6,7 +6,6 @@ from typing import Any
 import dask.array as da
 import numpy as np
 import pandas as pd
-from sklearn.cluster import kmeans_plusplus
 
 from sigsim.errors import InputError
 from sigsim.ml import maps
@@ -73,6 +72,8 @@ def hdbscan(table: Table, points: da.Array, size: int, min_samples: int) -> np.n
 
 def kmeans(table: Table, points: da.Array, count: int, seed: int) -> np.ndarray:
     """The first centres are drawn here, so that they do not depend on the workers or the device."""
+    from sklearn.cluster import kmeans_plusplus
+
     points = points.persist(**({} if active_client() else {"scheduler": "sync"}))
     rows = sampled_rows(table.rows, max(SEEDING_ROWS, 4 * count), seed)
     shares = within_runs(rows, running_starts(np.array(points.chunks[0])))

@@ -96,6 +96,7 @@ class Describing(Step):
         if [file.suffix for file in self.files] == [LIBRARY_SUFFIX]:
             for number, time, sources in read_manifest(self.files[0]).batches:
                 rows, names = sum(each.rows for each in sources), (each.name for each in sources)
-                facts.append((f"batch {number}", f"{time}, {rows:,} rows from {listed(names, 3)}"))
+                size = f"{rows:,} row{'s' * (rows != 1)}"
+                facts.append((f"batch {number}", f"{time}, {size} from {listed(names, 3)}"))
         self._approve()
         print_facts(facts)

@@ -27,6 +27,7 @@ from sigsim.table.table import Table
 log = logging.getLogger("sigsim")
 
 OF_THE_METADATA = ("on", "sheet", "decimal", "encoding")  # as `with_metadata` names them
+WITHOUT_RDKIT = "none is, without RDKit; install sigsim's extra 'chem'"
 
 Queries = Sequence[File] | str  # files, or a SMILES
 
@@ -90,14 +91,15 @@ def find_queries(asked: SimpleNamespace, find: Finder) -> Queries:
         return asked.query_smiles
     if not isinstance(text, str) or suffix_of(text, FORMATS) or "://" in text:
         return find(text)
-    if os.path.exists(text) or not find_spec("rdkit"):
+    if os.path.exists(text):
         return find(text)
-    if text.strip("*") and not smiles_fault(text):  # brackets are a glob's too
+    fault = smiles_fault(text) if find_spec("rdkit") else WITHOUT_RDKIT
+    if text.strip("*") and not fault:  # brackets are a glob's too
         return text
     try:
         return find(text)
     except MissingFileError as error:
-        raise InputError(f"{error}; nor is it a molecule ({smiles_fault(text)})") from None
+        raise InputError(f"{error}; nor is it a molecule ({fault})") from None
 
 
 def split_options(

@@ -58,8 +58,7 @@ def test_stages_and_rates_show_on_a_cluster_that_only_this_machine_reaches(devic
         fine = dict(scheduler.cumulative_worker_metrics).items()
         assert sum(value for key, value in fine if key[-3:] == ("score", "scored", "pairs")) > 0
 
-        if device == "cpu":  # RAPIDS may listen for ends of its own
-            assert {ip for ip, _ in listening() - before} == {"127.0.0.1"}
+        assert {ip for ip, _ in listening() - before} == {"127.0.0.1"}
 
 
 def test_the_performance_report_opens_without_a_network(command, tmp_path):
