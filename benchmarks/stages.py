@@ -14,6 +14,7 @@ from molecules import Molecules
 K = 15
 THRESHOLD = 0.6
 CHECKED_ROWS = 200
+FEWEST_ROWS = 1000  # for `pick_diverse`
 DENSE_ROWS = 20_000  # nvMolKit's matrix of their distances takes 3.2 GB
 
 
@@ -37,9 +38,8 @@ def tanimoto(words: cupy.ndarray, row: int) -> cupy.ndarray:
 
 
 def explore(molecules: Molecules, rows: int) -> None:
-    counts = molecules.folded()
-    begin(f"{min(rows, counts.shape[0]):,} molecules, from count fingerprints on the host")
-    counts = counts[:rows]
+    counts = molecules.folded()[: max(rows, FEWEST_ROWS)]
+    begin(f"{counts.shape[0]:,} molecules, from count fingerprints on the host")
     for warm in (False, True):
         times = [time.perf_counter()]
         library = sigsim.from_array(counts, device="gpu").persist()

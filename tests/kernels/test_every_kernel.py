@@ -7,6 +7,7 @@ from functools import partial
 from importlib.resources import files
 from types import SimpleNamespace
 
+import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -146,7 +147,8 @@ def test_kernels(name, monkeypatch):
     allocator = cupy.cuda.get_allocator()
     cupy.cuda.set_allocator(None)
     try:
-        case(np.random.default_rng(0), monkeypatch)
+        with dask.config.set(scheduler="sync"):  # a sanitizer runs one kernel at a time anyway
+            case(np.random.default_rng(0), monkeypatch)
     finally:
         cupy.cuda.set_allocator(allocator)
     assert kernels <= launched

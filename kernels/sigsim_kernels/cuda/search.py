@@ -36,6 +36,7 @@ LIST_MARGIN = 4  # over the k * growth candidates that a round is expected to fi
 RETRY_GROWTH = 16
 GROWTH = 16  # of the sample, from one round to the next
 COUNTS_GROWTH = 6  # a loose cut costs more where each survivor is rescored
+TIGHT_GROWTH = 32
 RESCORING_ROWS = 50_000  # for each of the k hits: the rows whose scan costs as much
 SORTED_ON_HOST = 2048
 SCORERS = {
@@ -68,6 +69,7 @@ class _Scanner:
             isinstance(scan.kind.blocks[0], CountBlock) and route.kernel is Kernel.FILTER
             for scan, route in self._routes
         )
+        self.weighs_bits = any(SCORERS[route.kernel] is BitPlanes for _, route in self._routes)
 
     def scorers(self, numbers: np.ndarray, output: Output) -> list[Scorer]:
         queries = subset(self._queries, numbers)
@@ -108,7 +110,7 @@ def _search(
 ) -> Iterator[Hits]:
     """Ranked hits, in parts that share no query."""
     k, scanner = selection.k, _Scanner(blocks, queries, scoring, searching=True)
-    capacity, fractions = _plan_rounds(blocks.rows, queries.rows, k, scanner.filters_counts)
+    capacity, fractions = _plan_rounds(blocks.rows, queries.rows, k, scanner)
     cuts = np.empty(queries.rows, CANDIDATE)
     cuts["score"], cuts["row"] = selection.threshold, 2**63 - 1
     capacities = np.full(queries.rows, capacity)
@@ -133,7 +135,9 @@ def _search(
         waiting, fractions = np.concatenate([waiting[:0], *overflowed]), [1.0]
 
 
-def _plan_rounds(rows: int, queries: int, k: int | None, counts: bool) -> tuple[int, list[float]]:
+def _plan_rounds(
+    rows: int, queries: int, k: int | None, scanner: _Scanner
+) -> tuple[int, list[float]]:
     """The length of a query's list, and the fraction of the rows that each round scans."""
     if k is None:
         return min(rows, max(SHORTEST_LIST, THRESHOLD_CANDIDATES // queries)), [1.0]
@@ -141,7 +145,10 @@ def _plan_rounds(rows: int, queries: int, k: int | None, counts: bool) -> tuple[
     shortest = SHORTEST_LIST
     if queries * k <= 1024:  # these can afford long lists, and so need fewer and smaller samples
         growth, last_growth, shortest = 128, 128, 8 * SHORTEST_LIST
-    elif counts:  # the smaller the table, the more of it is worth scanning for a tighter cut
+        if scanner.filters_counts or scanner.weighs_bits:  # a tight cut spares them reading
+            last_growth = TIGHT_GROWTH
+    elif scanner.filters_counts:
+        # The smaller the table, the more of it is worth scanning for a tighter cut.
         growth = COUNTS_GROWTH
         last_growth = min(max(2, math.sqrt(rows / (k * RESCORING_ROWS))), growth)
     capacity = min(rows, max(shortest, int(LIST_MARGIN * growth * k)))

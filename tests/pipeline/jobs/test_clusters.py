@@ -38,7 +38,10 @@ def others_cluster(workers, **options):
         yield client
 
 
-def test_a_worker_killed_in_mid_search_changes_no_hit(command, expected, tmp_path, device):
+def test_a_worker_killed_in_mid_search_changes_no_hit(
+    command, expected, tmp_path, device, monkeypatch
+):
+    monkeypatch.setattr("sigsim.search.plan.ROWS_READ_A_QUERY", 0)  # so that it takes many tasks
     (tmp_path / "job.toml").write_text(
         "scheduler = 'scheduler.json'\n[steps.search]\nlibrary = 'a.parquet'\nk = 3\n"
         "queries = 'a.parquet'\nquery-where = 'id < 200'\npartition-rows = 50\noutput = 'a.csv'"
