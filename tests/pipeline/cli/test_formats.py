@@ -83,7 +83,7 @@ def test_a_library_grows_night_by_night(command, tmp_path):
         assert (status, message in err) == (0, True)
     _, out, _ = command("search a.sigs --queries 1.csv --columns note --where batch=2")
     assert out.splitlines()[1:] == [f"1,02,{3 / 7},1,5"]
-    assert f"1 rows from '{tmp_path}"[:70] in command("info a.sigs")[1]
+    assert f"1 row from '{tmp_path}"[:70] in command("info a.sigs")[1]
     assert "inside a library" in command("neighbors a.sigs -o a.sigs/hits.parquet")[2]
 
 
