@@ -39,16 +39,14 @@ def filter_rows(
     floors = heaps.floors
     # The common bits that a query needs. As totals and floors only rise, an old value stays safe.
     needed, common = np.zeros(len(floors), np.int64), np.empty(len(floors), np.int64)
-    for line in range(len(words)):
+    line = -1
+    while True:
         if len(floors) < VECTOR_QUERIES:
-            _count_by_query(common, words, line, query_words)
+            line = _next_by_query(common, needed, words, line + 1, query_words)
         else:
-            _count_by_word(common, words, line, transposed)
-        signs = -1
-        for query in range(len(floors)):
-            signs &= common[query] - needed[query]
-        if signs < 0:
-            continue
+            line = _next_by_word(common, needed, words, line + 1, transposed)
+        if line == len(words):
+            return
         total, row = int(totals[line]), first_row + order[line]
         lost = total
         for word in range(words.shape[1]):
@@ -68,24 +66,44 @@ def filter_rows(
                     keep(heaps, query, score, row)
 
 
-@njit(inline="always")
-def _count_by_query(common: np.ndarray, words: np.ndarray, line: int, queries: np.ndarray) -> None:
-    for query in range(len(common)):
-        count = 0
-        for word in range(words.shape[1]):
-            count += popcount(words[line, word] & queries[query, word])
-        common[query] = count
-
-
-@njit(inline="always")
-def _count_by_word(common: np.ndarray, words: np.ndarray, line: int, queries: np.ndarray) -> None:
-    common[:] = 0
-    for pair in range(words.shape[1] // 2):  # rows are padded to two words
-        first, second = words[line, 2 * pair], words[line, 2 * pair + 1]
+@njit
+def _next_by_query(
+    common: np.ndarray, needed: np.ndarray, words: np.ndarray, first: int, queries: np.ndarray
+) -> int:
+    """The next row that has what some query needs, with its counts in `common`; or the end."""
+    for line in range(np.uint64(first), np.uint64(len(words))):
+        signs = -1
         for query in range(len(common)):
-            common[query] += popcount(first & queries[2 * pair, query]) + popcount(
-                second & queries[2 * pair + 1, query]
-            )
+            count = 0
+            for word in range(words.shape[1]):
+                count += popcount(words[line, word] & queries[query, word])
+            common[query] = count
+            signs &= count - needed[query]
+        if signs >= 0:
+            return np.int64(line)
+    return len(words)
+
+
+@njit
+def _next_by_word(
+    common: np.ndarray, needed: np.ndarray, words: np.ndarray, first: int, queries: np.ndarray
+) -> int:
+    """The same for `queries` as [word, query]."""
+    for line in range(np.uint64(first), np.uint64(len(words))):
+        for query in range(len(common)):
+            common[query] = 0
+        for pair in range(words.shape[1] // 2):  # rows are padded to two words
+            even, odd = words[line, 2 * pair], words[line, 2 * pair + 1]
+            for query in range(len(common)):
+                common[query] += popcount(even & queries[2 * pair, query]) + popcount(
+                    odd & queries[2 * pair + 1, query]
+                )
+        signs = -1
+        for query in range(len(common)):
+            signs &= common[query] - needed[query]
+        if signs >= 0:
+            return np.int64(line)
+    return len(words)
 
 
 @njit(error_model="numpy")
