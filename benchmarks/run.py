@@ -70,14 +70,19 @@ def run_suite(name: str, molecules: Molecules, scale: float, cache: str) -> dict
 
 
 def run_and_save(name: str, molecules: Molecules, scale: float, folder: Path) -> list[str]:
-    """Returns what went wrong."""
+    """Returns why it could not run, if so."""
     with TemporaryDirectory() as cache, ProcessPoolExecutor(1, get_context("spawn")) as fresh:
         try:
             record = fresh.submit(run_suite, name, molecules, scale, cache).result()
         except ImportError as error:
             return [f"{name} could not run: {error}"]
     (folder / f"{name}.json").write_text(json.dumps(record))
-    missed = [f"missed: {each.work}: {each.what}" for each in record["figures"] if each.missed]
+    return []
+
+
+def faults_of(record: dict[str, Any]) -> list[str]:
+    figures = (harness.Figure(*fields) for fields in record["figures"])
+    missed = [f"missed: {each.work}: {each.what}" for each in figures if each.missed]
     return [f"failed: {case}" for case in record["failed"]] + missed
 
 
@@ -105,7 +110,9 @@ def main() -> int:
             faults += [fault for future in pending for fault in future.result()]
 
     saved = (folder / f"{name}.json" for name in SUITES)
-    page = write_page([json.loads(path.read_text()) for path in saved if path.exists()], folder)
+    records = [json.loads(path.read_text()) for path in saved if path.exists()]
+    page = write_page(records, folder)
+    faults += [fault for record in records for fault in faults_of(record)]
     print(*faults or ["Every answer is right, and every target is met."], page, sep="\n")
     return bool(faults)
 
