@@ -56,8 +56,13 @@ def printable(value: object) -> str:
 
 
 def shortened(value: object, most: int = 80) -> str:
-    text = repr(value)
-    return text if len(text) <= most else f"{text[: most - 4]}...{text[-1]}"
+    """The end is kept too, since that is where paths differ."""
+    text, half = repr(value), (most - 3) // 2
+    return text if len(text) <= most else f"{text[:half]}...{text[-half:]}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def listed(names: Iterable[object], most: int = 12) -> str:

@@ -80,7 +80,7 @@ def _next_by_query(
             common[query] = count
             signs &= count - needed[query]
         if signs >= 0:
-            return np.int64(line)
+            return int(np.int64(line))
     return len(words)
 
 
@@ -102,7 +102,7 @@ def _next_by_word(
         for query in range(len(common)):
             signs &= common[query] - needed[query]
         if signs >= 0:
-            return np.int64(line)
+            return int(np.int64(line))
     return len(words)
 
 

@@ -19,6 +19,7 @@ from sigsim.cli.doctor import doctor
 from sigsim.cli.run import run
 from sigsim.cli.search import neighbors, search
 from sigsim.cli.stages import cluster, embed, pick
+from sigsim.errors import counted
 from sigsim.jobs.failures import Stopped, failure_of
 from sigsim.terminal import tell
 
@@ -28,7 +29,7 @@ class _Command(TyperCommand):
         """Typer would show the extra arguments, which may be pieces of a secret."""
         ctx.allow_extra_args = True
         if extra := super().parse_args(ctx, args):
-            count = f"{len(extra):,} argument{'s' * (len(extra) > 1)}"
+            count = counted(len(extra), "argument")
             ctx.fail(f"{count} too many; put quotes around a glob, a filter or JSON")
         return extra
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from sigsim.errors import InputError, NoRowsError, listed
+from sigsim.errors import InputError, NoRowsError, counted, listed
 from sigsim.inputs.assembly import assemble
 from sigsim.inputs.files import LIBRARY_SUFFIX, File
 from sigsim.inputs.options import KINDS, Options
@@ -173,6 +173,4 @@ def _shape(table: Table, inputs: Sequence[Contents]) -> str:
     facts = [f"ids from {first.id!r}" if first.id else "rows numbered from 0"]
     facts += [f"metadata {listed(table.schema.names[1:], 6)}"] if table.schema.names[1:] else []
     notes = dict.fromkeys(note for contents in inputs for note in contents.notes)
-    return "; ".join(
-        [f"{table.name}: {rows:,} row{'s' * (rows != 1)} x {features}", *facts, *notes]
-    )
+    return "; ".join([f"{table.name}: {counted(rows, 'row')} x {features}", *facts, *notes])

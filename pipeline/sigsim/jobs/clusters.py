@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 import psutil
 
+from sigsim.errors import counted
 from sigsim.inputs.files import File
 from sigsim.jobs.failures import Stopped, followed_by
 from sigsim.jobs.report import Report
@@ -70,7 +71,7 @@ def on_cluster(settings: Settings, report: Report, watchdog: Watchdog) -> Iterat
             "gpus": sorted({each.gpu_name for each in workers.values() if each.gpu_name}),
             "workers_lost": 0,
         }
-        count = f"{len(workers):,} worker{'s' * (len(workers) != 1)}"
+        count = counted(len(workers), "worker")
         log.info(
             "%s at %s; %s",
             count,

@@ -8,6 +8,7 @@ from functools import partial
 from itertools import chain, islice
 from typing import NamedTuple
 
+from sigsim.errors import counted
 from sigsim.inputs.assembly import assemble
 from sigsim.inputs.files import File
 from sigsim.inputs.options import Options
@@ -130,7 +131,8 @@ def _write(table: Table, folder: File, append: bool, overwrite: bool, approve: A
         batches = (*manifest.batches, batch)
         work.commit(manifest._replace(positions=added.positions, batches=batches, parts=parts))
     rows, total = sum(each.rows for each in added.sources), sum(part.rows for part in parts)
-    log.info("%s", f"wrote {rows:,} rows as batch {batch.number}; {folder.name} has {total:,}")
+    size = counted(rows, "row")
+    log.info("%s", f"wrote {size} as batch {batch.number}; {folder.name} has {total:,}")
     return Written(rows_read, rows, held.batches(batch.number))
 
 

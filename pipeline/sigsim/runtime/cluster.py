@@ -18,7 +18,7 @@ from dask.utils import parse_timedelta
 from distributed import Client, LocalCluster
 from distributed.comm.addressing import parse_address, parse_host_port
 
-from sigsim.errors import InputError, require_choice, require_count
+from sigsim.errors import InputError, counted, require_choice, require_count
 from sigsim.runtime.devices import DEVICES, resolve_device, this_machine
 from sigsim.runtime.readiness import cluster_seconds, is_scheduler_file, prepare, require_workers
 from sigsim.runtime.scheduler_plugin import Reporter
@@ -144,7 +144,7 @@ def _gpu_cluster(workers: int | None, options: dict[str, Any]) -> LocalCluster:
         from dask_cuda import LocalCUDACluster
 
         return LocalCUDACluster(n_workers=workers, **_with_pool(options))
-    remedy = f"install dask-cuda and ask for at most {gpus} worker{'s' * (gpus > 1)}"
+    remedy = f"install dask-cuda and ask for at most {counted(gpus, 'worker')}"
     if gpus > 1:
         warnings.warn(f"all workers share one GPU; to use the {gpus}, {remedy}", stacklevel=4)
     if unused := _take_gpu_options(options):

@@ -7,7 +7,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from uuid import uuid4
 
-from sigsim.errors import InputError, listed
+from sigsim.errors import InputError, counted, listed
 from sigsim.inputs.files import LIBRARY_SUFFIX, MANIFEST, File, located
 from sigsim.library.fitting import as_library
 from sigsim.library.manifest import Manifest, Part, read_manifest
@@ -96,7 +96,7 @@ class Describing(Step):
         if [file.suffix for file in self.files] == [LIBRARY_SUFFIX]:
             for number, time, sources in read_manifest(self.files[0]).batches:
                 rows, names = sum(each.rows for each in sources), (each.name for each in sources)
-                size = f"{rows:,} row{'s' * (rows != 1)}"
+                size = counted(rows, "row")
                 facts.append((f"batch {number}", f"{time}, {size} from {listed(names, 3)}"))
         self._approve()
         print_facts(facts)

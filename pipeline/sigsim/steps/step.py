@@ -12,7 +12,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from sigsim.errors import InputError, require_choice, require_count
+from sigsim.errors import InputError, counted, require_choice, require_count
 from sigsim.inputs import metadata_files
 from sigsim.inputs.files import File
 from sigsim.runtime.devices import DEVICES
@@ -91,7 +91,7 @@ class Step:
             self.figures["rows_skipped"] = len(self.rejected())
         for table in self.rejects.tables:
             if table.skips and (count := len(table.skips.rows)):
-                log.info(f"skipped {count:,} row{'s' * (count != 1)} of {table.name}")
+                log.info(f"skipped {counted(count, 'row')} of {table.name}")
 
     def rejected(self) -> pa.Table:
         """The rows of its inputs that are known to be skipped."""

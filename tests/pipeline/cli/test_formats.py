@@ -78,12 +78,14 @@ def test_a_library_grows_night_by_night(command, tmp_path):
     assert command("build 1.csv -o a.sigs --id plot --signature a:b")[0] == 0
     assert command("build 1.csv -o a.sigs")[0] == 2
     (tmp_path / "2.csv").write_text("plot,note,depth,b,a\n02,5,40,3,4\n")
-    for message in ("wrote 1 rows as batch 2", "a.sigs is unchanged"):
+    for message in ("wrote 1 row as batch 2", "a.sigs is unchanged"):
         status, _, err = command("build 1.csv 2.csv -o a.sigs --append")
         assert (status, message in err) == (0, True)
     _, out, _ = command("search a.sigs --queries 1.csv --columns note --where batch=2")
     assert out.splitlines()[1:] == [f"1,02,{3 / 7},1,5"]
-    assert f"1 row from '{tmp_path}"[:70] in command("info a.sigs")[1]
+    last_batch = command("info a.sigs")[1].splitlines()[-1]
+    assert "1 row from '" in last_batch
+    assert last_batch.endswith("2.csv'")
     assert "inside a library" in command("neighbors a.sigs -o a.sigs/hits.parquet")[2]
 
 
